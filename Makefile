@@ -15,7 +15,7 @@ GOLANGCI_LINT ?= .peers/lint/bin/golangci-lint
 export CGO_ENABLED := 0
 export GOFLAGS += -trimpath
 
-.PHONY: build cluster test test-peers test-race test-mutants lint cross fuzz bench peers clean
+.PHONY: build cluster test test-peers test-race test-mutants test-long lint cross fuzz bench peers clean
 
 build:
 	go build -o bin/flotilla ./cmd/flotilla
@@ -28,10 +28,16 @@ cluster: build
 test:
 	go test ./...
 
-# The tests that need real Redis programs: those in the files tagged `peers`.
-PEER_TESTS = $(shell grep -rl --include='*_test.go' '^//go:build peers' . | xargs sed -n 's/^func \(Test[A-Za-z0-9_]*\).*/\1/p' | paste -sd'|' -)
+# The names of the tests in the files with a build tag.
+tagged = $(shell grep -rl --include='*_test.go' '^//go:build $(1)' . | xargs sed -n 's/^func \(Test[A-Za-z0-9_]*\).*/\1/p' | paste -sd'|' -)
+
+# The tests that need real Redis programs.
 test-peers: peers
-	FLOTILLA_TEST_PEERS=$(PEERS) go test -tags peers -run '^($(PEER_TESTS))$$' ./...
+	FLOTILLA_TEST_PEERS=$(PEERS) go test -tags peers -run '^($(call tagged,peers))$$' ./...
+
+# The tests that take minutes, or need a browser or other languages' clients.
+test-long: peers
+	FLOTILLA_TEST_PEERS=$(PEERS) go test -tags peers,long -timeout 1h -run '^($(call tagged,long))$$' ./...
 
 # The packages left out here start no goroutines.
 test-race:
@@ -42,8 +48,8 @@ test-mutants:
 	go test -tags mutants -run Mutant ./drill
 
 lint: $(filter .peers/%,$(GOLANGCI_LINT))
-	go vet -tags peers,mutants ./...
-	$(GOLANGCI_LINT) run --build-tags peers,mutants ./...
+	go vet -tags peers,mutants,long ./...
+	$(GOLANGCI_LINT) run --build-tags peers,mutants,long ./...
 
 cross:
 	GOOS=darwin GOARCH=arm64 go build ./...

@@ -29,6 +29,10 @@ const PeerPortOffset = 10000
 // Config holds the value of every directive.
 type Config struct {
 	Port           int
+	GatewayPort    int // 0 is off, as for the next two
+	SentinelPort   int
+	HTTPPort       int
+	SentinelName   string
 	Bind           []string // "*" and "::*" are wildcards; a leading "-" makes an address optional
 	Dir            string   // absolute
 	Databases      int
@@ -223,8 +227,8 @@ func (c *Config) conflict() (name string, err error) {
 	if c.PeerPort() > maxPort {
 		return "port", fmt.Errorf("the peer port would be %d, which is above %d; set cluster-port or use a lower port", c.PeerPort(), maxPort)
 	}
-	if c.PeerPort() == c.Port {
-		return "cluster-port", errors.New("must differ from port")
+	if name, err := c.sharedPort(); err != nil {
+		return name, err
 	}
 	if c.ClusterSecret == "" {
 		for _, seed := range c.Join {
@@ -235,6 +239,24 @@ func (c *Config) conflict() (name string, err error) {
 	}
 	if followers := c.followersPerWrite(); c.minReplicas > followers {
 		return "min-replicas-to-write", fmt.Errorf("not supported above %d, the number of followers that a write waits for with these join, copies and durability settings", followers)
+	}
+	return "", nil
+}
+
+// sharedPort finds a port that two directives name.
+func (c *Config) sharedPort() (name string, err error) {
+	names := map[int]string{}
+	for _, listener := range []struct {
+		name string
+		port int
+	}{
+		{"port", c.Port}, {"cluster-port", c.PeerPort()},
+		{"gateway-port", c.GatewayPort}, {"sentinel-port", c.SentinelPort}, {"http-port", c.HTTPPort},
+	} {
+		if other := names[listener.port]; other != "" && listener.port != 0 {
+			return listener.name, errors.New("must differ from " + other)
+		}
+		names[listener.port] = listener.name
 	}
 	return "", nil
 }

@@ -226,9 +226,7 @@ func TestBadLinesAreNamed(t *testing.T) {
 		"slaveof 10.0.0.1 6379":           "replicaof: not supported",
 		"loadmodule a.so":                 "loadmodule: not supported",
 		"maxmemory-clients 1gb":           "maxmemory-clients: not supported",
-		"sentinel-port 26379":             "sentinel-port: not supported",
-		"gateway-port 1":                  "gateway-port: not supported",
-		"http-port 1":                     "http-port: not supported",
+		"http-port 6379":                  "http-port: must differ from port",
 	} {
 		inFiles(t, map[string]string{"redis.conf": "# first\r\n" + line})
 		_, err := Load([]string{"redis.conf"}, nil)

@@ -26,9 +26,6 @@ var refused = []section{{directives: []directive{
 	anyText.onlyOff("cluster-announce-client-ipv6", "", "clients are given cluster-announce-ip or cluster-announce-hostname"),
 	optionalPort.onlyOff("cluster-announce-client-port", "0", "clients are given cluster-announce-port"),
 	optionalPort.onlyOff("rdma-port", "0", "there is no RDMA listener"),
-	optionalPort.onlyOff("sentinel-port", "0", "there is no Sentinel listener").only(startUp),
-	optionalPort.onlyOff("gateway-port", "0", "there is no gateway listener").only(startUp),
-	optionalPort.onlyOff("http-port", "0", "there is no HTTP listener").only(startUp),
 }}}
 
 // primary is the value of replicaof, in which "no one" means none.

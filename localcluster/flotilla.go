@@ -22,6 +22,7 @@ type Options struct {
 	Spares    int      // further nodes, for Cluster.Grow
 	Sharded   bool     // cluster-enabled yes
 	Password  string   // requirepass
+	Ports     []string // directives, such as gateway-port, for which each node gets a port; see Node.AddrOf
 	Flags     []string // further flags for every node
 	Proxied   bool     // peers talk through Cluster.Network, which rules out a password or cluster-secret
 	Dir       string   // keeps the data and logs; by default they are temporary
@@ -77,6 +78,10 @@ func NewFlotilla(options Options) (*Cluster, error) {
 	for i, node := range c.Nodes {
 		node.password = options.Password
 		node.Args = []string{"serve", "--port", strconv.Itoa(node.Port), "--dir", node.Dir}
+		if err := c.addPorts(node, options.Ports); err != nil {
+			c.Close()
+			return nil, err
+		}
 		if options.Proxied {
 			proxyPort := strconv.Itoa(c.Network.proxyPort(node))
 			seeds[i] += "@" + proxyPort
@@ -100,6 +105,22 @@ func NewFlotilla(options Options) (*Cluster, error) {
 	c.Nodes, c.Spares = slices.Clip(c.Nodes[:founders]), c.Nodes[founders:]
 	return c, nil
 }
+
+func (c *Cluster) addPorts(node *Node, directives []string) error {
+	node.ports = map[string]int{}
+	for _, directive := range directives {
+		port, release, err := ReservePort()
+		if err != nil {
+			return err
+		}
+		c.releases, node.ports[directive] = append(c.releases, release), port
+		node.Args = append(node.Args, "--"+directive, strconv.Itoa(port))
+	}
+	return nil
+}
+
+// AddrOf returns the address at which the node listens for one of Options.Ports.
+func (n *Node) AddrOf(directive string) string { return loopback(n.ports[directive]) }
 
 // Grow starts some of the spares, and returns them. It does not wait for them to join.
 func (c *Cluster) Grow(count int) (added []*Node, err error) {

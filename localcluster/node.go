@@ -25,6 +25,7 @@ type Node struct {
 
 	program  string
 	password string
+	ports    map[string]int // by directive
 
 	mutex  sync.Mutex
 	latest *process

@@ -31,6 +31,7 @@ type conn struct {
 	server   *Server
 	settings *settings // as of the last read
 	socket   *socket
+	face     face
 	created  time.Time
 	reader   resp.Reader
 	spill    []byte // read while a command was blocked

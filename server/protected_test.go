@@ -18,7 +18,7 @@ func TestProtectedModeIsOnByDefault(t *testing.T) {
 	}
 	var s Server
 	s.settings.Store(&settings{Config: c})
-	if _, refusal := s.admit(remoteSocket{}); refusal != errProtected {
+	if _, refusal := s.admit(remoteSocket{}, directFace); refusal != errProtected {
 		t.Errorf("a client on another machine got %q", refusal)
 	}
 }

@@ -10,15 +10,10 @@ package server
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
 	"maps"
-	"net"
-	"os"
 	"slices"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"go.uber.org/zap"
@@ -40,7 +35,7 @@ type Server struct {
 	logger    *zap.Logger
 	started   time.Time
 	runID     string
-	listeners []net.Listener
+	listeners []listener
 
 	settings atomic.Pointer[settings]
 	pause    atomic.Pointer[pause] // nil unless CLIENT PAUSE is in force
@@ -75,7 +70,7 @@ type settings struct {
 }
 
 // New opens the client ports. Nobody is answered until Serve.
-func New(c *config.Config, logger *zap.Logger) (_ *Server, err error) {
+func New(c *config.Config, logger *zap.Logger) (*Server, error) {
 	s := &Server{
 		logger: logger, started: time.Now(), runID: randomHex(20), conns: map[shard.ClientID]*conn{},
 		shutdown: make(chan struct{}, 1), closing: make(chan struct{}), commands: observe.NewCommands(len(command.All())),
@@ -83,34 +78,11 @@ func New(c *config.Config, logger *zap.Logger) (_ *Server, err error) {
 	s.tracker.server, s.scripts.runners = s, map[cluster.ShardID]*runner{}
 	s.scripts.functions.libraries.Store(script.NoLibraries(logger))
 	s.Configure(c, nil)
-	if s.listeners, err = cluster.Listen(c.Bind, c.Port); err != nil {
-		return nil, fmt.Errorf("opening the client port: %w", err)
-	}
-	if c.UnixSocket != "" {
-		listener, err := listenUnix(c)
-		if err != nil {
-			s.Close()
-			return nil, fmt.Errorf("opening unixsocket: %w", err)
-		}
-		s.listeners = append(s.listeners, listener)
+	if err := s.listen(c); err != nil {
+		s.Close()
+		return nil, err
 	}
 	return s, nil
-}
-
-func listenUnix(c *config.Config) (net.Listener, error) {
-	// A killed server leaves its socket behind, with nobody listening.
-	if conn, err := net.Dial("unix", c.UnixSocket); err == nil {
-		_ = conn.Close()
-	} else if info, _ := os.Lstat(c.UnixSocket); errors.Is(err, syscall.ECONNREFUSED) && info != nil && info.Mode()&os.ModeSocket != 0 {
-		_ = os.Remove(c.UnixSocket)
-	}
-	listener, err := net.Listen("unix", c.UnixSocket)
-	if err == nil && c.UnixSocketPerm != 0 {
-		if err = os.Chmod(c.UnixSocket, c.UnixSocketPerm); err != nil {
-			_ = listener.Close()
-		}
-	}
-	return listener, err
 }
 
 // Configure takes the settings and the function libraries that are in force.
@@ -176,58 +148,6 @@ func (s *Server) isClosing() bool {
 	default:
 		return false
 	}
-}
-
-func (s *Server) acceptLoop(listener net.Listener) {
-	for failing := false; !s.isClosing(); {
-		socket, err := listener.Accept()
-		if err != nil {
-			if !failing && !s.isClosing() {
-				s.logger.Warn("cannot accept a connection", zap.Error(err))
-			}
-			failing = true
-			time.Sleep(10 * time.Millisecond)
-			continue
-		}
-		failing = false
-		if c, refusal := s.admit(socket); c != nil {
-			s.workers.Go(c.serve)
-		} else {
-			s.stats.rejectedConnections.Add(1)
-			_, _ = socket.Write([]byte("-" + refusal + "\r\n")) // it fits the socket's empty buffer
-			_ = socket.Close()
-		}
-	}
-}
-
-const errProtected = "DENIED Flotilla is running in protected mode: it has no password, so it accepts connections " +
-	"only from the loopback interface. Set requirepass or, on a network that you trust, set protected-mode no."
-
-func (s *Server) admit(socket net.Conn) (_ *conn, refusal string) {
-	settings := s.settings.Load()
-	if settings.ProtectedMode && settings.RequirePass == "" && !isLocal(socket) {
-		return nil, errProtected
-	}
-	if tcp, ok := socket.(*net.TCPConn); ok {
-		_ = tcp.SetKeepAliveConfig(net.KeepAliveConfig{
-			Enable: settings.TCPKeepAlive > 0, Idle: settings.TCPKeepAlive, Interval: settings.TCPKeepAlive / 3, Count: 3,
-		})
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if len(s.conns) >= settings.clientLimit {
-		return nil, "ERR max number of clients reached"
-	}
-	s.lastID++
-	c := newConn(s, s.lastID, socket)
-	s.conns[c.session.Client] = c
-	s.stats.connections.Add(1)
-	return c, ""
-}
-
-func isLocal(socket net.Conn) bool {
-	addr, isTCP := socket.RemoteAddr().(*net.TCPAddr)
-	return !isTCP || addr.IP.IsLoopback()
 }
 
 func (s *Server) conn(id shard.ClientID) *conn {

@@ -1,0 +1,130 @@
+package server
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"syscall"
+	"time"
+
+	"go.uber.org/zap"
+
+	"flotilla/cluster"
+	"flotilla/config"
+)
+
+// face is what a node is to the clients of a port.
+type face uint8
+
+const (
+	directFace   face = iota // itself
+	gatewayFace              // the whole cluster, as one standalone Redis
+	sentinelFace             // a Sentinel
+)
+
+type listener struct {
+	net.Listener
+	face face
+}
+
+// listen opens the ports that speak RESP.
+func (s *Server) listen(c *config.Config) error {
+	for _, port := range []struct {
+		directive string
+		number    int
+		face      face
+	}{
+		{"the client port", c.Port, directFace},
+		{"gateway-port", c.GatewayPort, gatewayFace},
+		{"sentinel-port", c.SentinelPort, sentinelFace},
+	} {
+		if port.number == 0 {
+			continue
+		}
+		opened, err := cluster.Listen(c.Bind, port.number)
+		if err != nil {
+			return fmt.Errorf("opening %s: %w", port.directive, err)
+		}
+		for _, each := range opened {
+			s.listeners = append(s.listeners, listener{each, port.face})
+		}
+	}
+	if c.UnixSocket != "" {
+		opened, err := listenUnix(c)
+		if err != nil {
+			return fmt.Errorf("opening unixsocket: %w", err)
+		}
+		s.listeners = append(s.listeners, listener{opened, directFace})
+	}
+	return nil
+}
+
+func listenUnix(c *config.Config) (net.Listener, error) {
+	// A killed server leaves its socket behind, with nobody listening.
+	if conn, err := net.Dial("unix", c.UnixSocket); err == nil {
+		_ = conn.Close()
+	} else if info, _ := os.Lstat(c.UnixSocket); errors.Is(err, syscall.ECONNREFUSED) && info != nil && info.Mode()&os.ModeSocket != 0 {
+		_ = os.Remove(c.UnixSocket)
+	}
+	listener, err := net.Listen("unix", c.UnixSocket)
+	if err == nil && c.UnixSocketPerm != 0 {
+		if err = os.Chmod(c.UnixSocket, c.UnixSocketPerm); err != nil {
+			_ = listener.Close()
+		}
+	}
+	return listener, err
+}
+
+func (s *Server) acceptLoop(listener listener) {
+	for failing := false; !s.isClosing(); {
+		socket, err := listener.Accept()
+		if err != nil {
+			if !failing && !s.isClosing() {
+				s.logger.Warn("cannot accept a connection", zap.Error(err))
+			}
+			failing = true
+			time.Sleep(10 * time.Millisecond)
+			continue
+		}
+		failing = false
+		if c, refusal := s.admit(socket, listener.face); c != nil {
+			s.workers.Go(c.serve)
+		} else {
+			s.stats.rejectedConnections.Add(1)
+			_, _ = socket.Write([]byte("-" + refusal + "\r\n")) // it fits the socket's empty buffer
+			_ = socket.Close()
+		}
+	}
+}
+
+const errProtected = "DENIED Flotilla is running in protected mode: it has no password, so it accepts connections " +
+	"only from the loopback interface. Set requirepass or, on a network that you trust, set protected-mode no."
+
+func (s *Server) admit(socket net.Conn, face face) (_ *conn, refusal string) {
+	settings := s.settings.Load()
+	if settings.ProtectedMode && settings.RequirePass == "" && !isLocal(socket) {
+		return nil, errProtected
+	}
+	if tcp, ok := socket.(*net.TCPConn); ok {
+		_ = tcp.SetKeepAliveConfig(net.KeepAliveConfig{
+			Enable: settings.TCPKeepAlive > 0, Idle: settings.TCPKeepAlive, Interval: settings.TCPKeepAlive / 3, Count: 3,
+		})
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.conns) >= settings.clientLimit {
+		return nil, "ERR max number of clients reached"
+	}
+	s.lastID++
+	c := newConn(s, s.lastID, socket)
+	c.face = face
+	s.conns[c.session.Client] = c
+	s.stats.connections.Add(1)
+	return c, ""
+}
+
+func isLocal(socket net.Conn) bool {
+	addr, isTCP := socket.RemoteAddr().(*net.TCPAddr)
+	return !isTCP || addr.IP.IsLoopback()
+}
