@@ -88,21 +88,30 @@ func (l *loader) apply(origin, name string, words []string) error {
 func isComment(text string) bool { return strings.HasPrefix(text, "#") }
 
 func (l *loader) readFile(path string) error {
-	file, err := os.Open(path)
+	text, err := ReadText(path)
 	if err != nil {
 		return err
+	}
+	return l.readText(path, text)
+}
+
+// ReadText reads a small file that a person may have saved with a byte-order mark.
+func ReadText(path string) (string, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return "", err
 	}
 	defer file.Close()
 	// Without a byte-order mark the bytes pass unchanged: a password need not be UTF-8.
 	decoded := transform.NewReader(file, unicode.BOMOverride(transform.Nop))
 	text, err := io.ReadAll(io.LimitReader(decoded, maxFileBytes+1))
 	if err != nil {
-		return err
+		return "", err
 	}
 	if len(text) > maxFileBytes {
-		return fmt.Errorf("%s is larger than %d MB", path, maxFileBytes>>20)
+		return "", fmt.Errorf("%s is larger than %d MB", path, maxFileBytes>>20)
 	}
-	return l.readText(path, string(text))
+	return string(text), nil
 }
 
 // Old Macs end lines with a bare CR. Taking that for a space would hide the rest of a file in its first comment.
@@ -160,9 +169,9 @@ func (l *loader) include(words []string) error {
 	return nil
 }
 
-// foreignVariable matches what is not meant for the server: the tests' own variables, and those that
-// Kubernetes sets for every service whose name begins with "flotilla".
-var foreignVariable = regexp.MustCompile(`^FLOTILLA_(TEST_|(\w+_)?(` +
+// foreignVariable matches what is not meant for the server: the tests' own variables, the subcommands' passwords,
+// and those that Kubernetes sets for every service whose name begins with "flotilla".
+var foreignVariable = regexp.MustCompile(`^FLOTILLA_(TEST_|(SOURCE_)?PASSWORD=|(\w+_)?(` +
 	`SERVICE_(HOST|PORT(_\w+)?)=|PORT=(tcp|udp|sctp)://|PORT_\d+_(TCP|UDP|SCTP)(_PROTO|_PORT|_ADDR)?=))`)
 
 func (l *loader) readVariables(environ []string) error {

@@ -9,7 +9,7 @@ import (
 
 // layers are the top-level directories, from the bottom up. A package may import its own layer and those below.
 var layers = [][]string{
-	{"config", "disk", "geo", "glob", "internal", "listpack", "observe", "peer", "psync", "rdb", "resp", "slots", "store"},
+	{"certs", "config", "disk", "geo", "glob", "internal", "listpack", "observe", "peer", "psync", "rdb", "resp", "slots", "store"},
 	{"raft"},
 	{"command", "script"},
 	{"shard"},
@@ -21,7 +21,7 @@ var layers = [][]string{
 
 // apart is what a package must not know, although it is below.
 var apart = map[string][]string{
-	"raft":    {"config", "rdb", "resp", "slots", "store"},
+	"raft":    {"certs", "config", "rdb", "resp", "slots", "store"},
 	"command": {"disk", "peer", "raft"},
 	"script":  {"disk", "peer", "raft"},
 }

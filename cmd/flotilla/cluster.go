@@ -21,16 +21,15 @@ import (
 
 // target is the node that a subcommand talks to.
 type target struct {
-	addr, user, password string
-	timeout              time.Duration
-	json                 bool
+	connection
+	addr string
+	json bool
 }
 
 func (t *target) addFlags(cmd *cobra.Command) {
 	flags := cmd.PersistentFlags()
 	flags.StringVar(&t.addr, "addr", "127.0.0.1:6379", "any node's client address, as HOST:PORT")
-	flags.StringVar(&t.user, "user", "", "the user to log in as")
-	flags.StringVar(&t.password, "password", "", "the password to log in with")
+	t.connection.addFlags(flags, "")
 	flags.DurationVar(&t.timeout, "timeout", 15*time.Second, "how long to wait for the node to answer")
 	flags.BoolVar(&t.json, "json", false, "print the result as JSON")
 	cmd.PersistentPreRunE = func(*cobra.Command, []string) error {
@@ -40,15 +39,13 @@ func (t *target) addFlags(cmd *cobra.Command) {
 		if t.timeout <= 0 {
 			return errors.New("--timeout must be above zero")
 		}
-		return nil
+		return t.complete()
 	}
 }
 
 func (t *target) do(ctx context.Context, args ...any) (string, error) {
 	logging.Disable()
-	client := redis.NewClient(&redis.Options{
-		Addr: t.addr, Username: t.user, Password: t.password, DialTimeout: t.timeout, ReadTimeout: t.timeout, MaxRetries: -1, DialerRetries: 1,
-	})
+	client := redis.NewClient(t.options(t.addr))
 	defer client.Close()
 	reply, err := client.Do(ctx, args...).Text()
 	if err != nil {

@@ -22,6 +22,7 @@ import (
 // drillFlags are the options of a drill, and what to do with its result.
 type drillFlags struct {
 	drill.Options
+	connection     connection
 	clusterEnabled string
 	json           bool
 	reportPath     string
@@ -53,8 +54,7 @@ func drillCommand() *cobra.Command {
 	flags.IntVar(&f.Preload, "preload", 0, "load this many other keys first")
 	flags.StringVar(&f.Addr, "addr", "", "use the running Flotilla or Redis cluster that has a node at HOST:PORT")
 	flags.BoolVar(&f.Failover, "failover", false, "with --addr, ask for planned handovers")
-	flags.StringVar(&f.Access.User, "user", "", "with --addr, the user to log in as")
-	flags.StringVar(&f.Access.Password, "password", "", "with --addr, the password to log in with")
+	f.connection.addFlags(flags, "")
 	flags.DurationVar(&f.Access.Timeout, "timeout", 5*time.Second, "how long a client waits for a reply")
 	flags.BoolVar(&f.json, "json", false, "print the result as JSON")
 	flags.StringVar(&f.reportPath, "report", "", "also write an HTML page to this `file`")
@@ -90,6 +90,14 @@ func (f *drillFlags) complete(cmd *cobra.Command, args []string) error {
 		if err := syscall.Access(filepath.Dir(f.reportPath), writable); err != nil {
 			return fmt.Errorf("cannot write the report into %s: %w", filepath.Dir(f.reportPath), err)
 		}
+	}
+	if c := &f.connection; f.Addr != "" {
+		if err := c.complete(); err != nil {
+			return err
+		}
+		f.Access.User, f.Access.Password, f.Access.TLS = c.user, c.password, c.tls
+	} else if c.hasFlags() {
+		return errors.New("the flags for logging in and for TLS need --addr")
 	}
 	return f.Validate()
 }

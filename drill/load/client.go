@@ -2,6 +2,7 @@ package load
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -21,6 +22,7 @@ const (
 // Access is how to talk to the servers.
 type Access struct {
 	User, Password string
+	TLS            *tls.Config // nil for plain TCP
 	// Timeout is how long a reply may take.
 	Timeout time.Duration
 }
@@ -47,7 +49,7 @@ type client struct {
 }
 
 type conn struct {
-	*net.TCPConn
+	net.Conn
 	timeout time.Duration
 	ctx     context.Context // of the present request
 	broken  bool
@@ -88,11 +90,15 @@ func (c *client) use(ctx context.Context, addr string, request func(*conn) error
 }
 
 func (c *client) dial(ctx context.Context, addr string) (*conn, error) {
-	socket, err := (&net.Dialer{Timeout: dialTimeout}).DialContext(ctx, "tcp", addr)
+	dial := (&net.Dialer{Timeout: dialTimeout}).DialContext
+	if c.TLS != nil {
+		dial = (&tls.Dialer{NetDialer: &net.Dialer{Timeout: c.Timeout}, Config: c.TLS}).DialContext
+	}
+	socket, err := dial(ctx, "tcp", addr)
 	if err != nil {
 		return nil, err
 	}
-	conn := &conn{TCPConn: socket.(*net.TCPConn), timeout: c.Timeout, ctx: ctx}
+	conn := &conn{Conn: socket, timeout: c.Timeout, ctx: ctx}
 	switch {
 	case c.User != "":
 		_, err = conn.do("AUTH", c.User, c.Password)
@@ -114,7 +120,11 @@ func (c *client) close() {
 
 // isHungUp finds a connection that was closed while idle, before a write on it becomes an unknown outcome.
 func (c *conn) isHungUp() bool {
-	raw, err := c.SyscallConn()
+	socket := c.Conn
+	if secured, isTLS := socket.(*tls.Conn); isTLS {
+		socket = secured.NetConn()
+	}
+	raw, err := socket.(syscall.Conn).SyscallConn()
 	if err != nil {
 		return true
 	}
