@@ -99,6 +99,9 @@ type Layout struct {
 
 	Settings  map[string]Override `json:"settings,omitempty"`
 	Libraries [][]byte            `json:"libraries,omitempty"` // the source of each function library
+
+	// LastBackupUnix is when `flotilla backup` last succeeded, or 0.
+	LastBackupUnix int64 `json:"last_backup_unix,omitempty"`
 }
 
 // ShardLayout places one shard. Ranges are replaced, never changed in place.
