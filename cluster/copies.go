@@ -203,6 +203,7 @@ func (n *Node) setAside(l *Layout, id GroupID, damage error) error {
 	}
 	dir := filepath.Join(n.start.Dir, string(id))
 	n.logger.Error("rebuilding a damaged copy from the others", zap.Error(damage), zap.String("kept_as", dir+".damaged"))
+	n.forgetArrival()
 	if err := keepAs(n.fs, dir, ".damaged"); err != nil {
 		return err
 	}

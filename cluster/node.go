@@ -69,6 +69,7 @@ type Node struct {
 	routes        atomic.Pointer[Routes]
 	config        atomic.Pointer[config.Config]
 	shardSettings atomic.Pointer[shard.Settings]
+	arrival       atomic.Pointer[arrival]
 
 	// copiesMu is held while the layout is put into effect, and copies are opened or closed.
 	copiesMu sync.Mutex
@@ -137,6 +138,7 @@ func Open(c *config.Config, host Host, logger *zap.Logger) (_ *Node, err error) 
 	}
 	n.workers.Go(n.contactLoop)
 	n.workers.Go(n.stewardLoop)
+	n.workers.Go(n.arrivalLoop)
 	return n, nil
 }
 

@@ -15,6 +15,7 @@ var layers = [][]string{
 	{"shard"},
 	{"cluster"},
 	{"server"},
+	{"admin"},
 	{"localcluster", "drill"},
 	{"cmd", "bench", "e2e"},
 }

@@ -71,6 +71,12 @@ func serve(ctx context.Context, c *config.Config) (err error) {
 	if len(c.Ignored) > 0 {
 		logger.Info("these directives have no meaning here, and are ignored", zap.Strings("directives", c.Ignored))
 	}
+	// The probes answer first, however long the rest takes to open.
+	web, err := serveHTTP(c, logger)
+	if err != nil {
+		return err
+	}
+	defer web.Close()
 	front, err := server.New(c, logger)
 	if err != nil {
 		return err
@@ -89,6 +95,7 @@ func serve(ctx context.Context, c *config.Config) (err error) {
 	}
 	go paceCollector(ctx, node.MemoryLimit)
 	front.Serve(node)
+	web.Attach(node)
 	logger.Info("ready", zap.String("node", node.ID().Short()), zap.Stringer("address", node.Routes().Self.Address), zap.String("dir", c.Dir))
 
 	select {
@@ -96,6 +103,7 @@ func serve(ctx context.Context, c *config.Config) (err error) {
 	case <-front.ShutdownRequested():
 	case err = <-node.Failed():
 	}
+	web.BeginShutdown()
 	logger.Info("stopping")
 	front.BeginShutdown()
 	retiring, cancel := context.WithTimeout(context.Background(), retireTimeout)
