@@ -2,6 +2,7 @@ package rdb
 
 import (
 	"bytes"
+	"fmt"
 	"math"
 
 	"flotilla/store"
@@ -47,7 +48,7 @@ func saveBloom(e *encoder, entry *store.Entry) {
 	if filter.Expansion() == 0 {
 		options |= bloomNonScaling
 	}
-	e.begin(kindModule, entry)
+	e.begin(kindModule)
 	e.length(bloomModuleID)
 	e.moduleInts(filter.Total().Items, int64(filter.Layers()), options, filter.Expansion())
 	for index := range filter.Layers() {
@@ -67,13 +68,17 @@ func saveBloom(e *encoder, entry *store.Entry) {
 	e.length(moduleEnd)
 }
 
+func moduleName(id uint64) string {
+	var name [9]byte
+	for i := range name {
+		name[i] = moduleAlphabet[id>>(58-6*i)%64]
+	}
+	return fmt.Sprintf("%s, version %d,", name[:], id%1024)
+}
+
 func loadBloom(d *decoder, entry *store.Entry) {
 	if id := d.length(); id != bloomModuleID {
-		var name [9]byte
-		for i := range name {
-			name[i] = moduleAlphabet[id>>(58-6*i)%64]
-		}
-		d.fail("values of the module type %s, version %d, are not supported", name[:], id%1024)
+		d.fail("values of the module type %s are not supported", moduleName(id))
 	}
 	items, layers, options, expansion := d.moduleInt(), d.moduleInt(), d.moduleInt(), d.moduleInt()
 	if options&bloomNonScaling != 0 {

@@ -26,18 +26,23 @@ type decoder struct {
 	file    io.Reader // nil for a payload, which is all in buf
 	passed  int64     // bytes of the file before buf
 	crc     uint64    // of those
-	version int
+	version Version
 	scratch []byte // for strings that are not stored as they are
 	err     error
+
+	// omitted says what the last value had that Flotilla does not keep.
+	omitted string
 }
 
 // fail records bad input, unless there already is an error.
 func (d *decoder) fail(format string, args ...any) {
 	if d.err == nil {
-		d.err = fmt.Errorf("at byte %d: %w", d.passed+int64(d.next), fmt.Errorf(format, args...))
+		d.err = fmt.Errorf("at byte %d: %w", d.offset(), fmt.Errorf(format, args...))
 		d.buf = d.buf[:d.next]
 	}
 }
+
+func (d *decoder) offset() int64 { return d.passed + int64(d.next) }
 
 // fill reads until size bytes are buffered. The buffer grows only when it is full.
 func (d *decoder) fill(size int) bool {
@@ -45,7 +50,7 @@ func (d *decoder) fill(size int) bool {
 		d.fail("%w", io.ErrUnexpectedEOF)
 		return false
 	}
-	d.crc, d.passed = d.checksum(), d.passed+int64(d.next)
+	d.crc, d.passed = d.checksum(), d.offset()
 	d.buf, d.next = d.buf[:copy(d.buf, d.buf[d.next:])], 0
 	for len(d.buf) < size {
 		if len(d.buf) == cap(d.buf) {

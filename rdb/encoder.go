@@ -6,7 +6,6 @@ import (
 	"math"
 
 	"flotilla/listpack"
-	"flotilla/store"
 )
 
 // bufferBytes is how much is read from or written to a file at a time.
@@ -17,7 +16,8 @@ type encoder struct {
 	buf     []byte
 	file    io.Writer // nil for a payload, which stays in buf and has no key
 	crc     uint64    // of what has left buf
-	version int       // a saver raises it if its value needs that
+	version Version
+	name    []byte // of the key being written to a file
 	err     error
 }
 
@@ -29,11 +29,11 @@ func (e *encoder) flush() {
 	e.buf = e.buf[:0]
 }
 
-// begin starts the value of entry.
-func (e *encoder) begin(k kind, entry *store.Entry) {
+// begin starts a value.
+func (e *encoder) begin(k kind) {
 	e.byte(byte(k))
 	if e.file != nil {
-		e.string(entry.Key().Name)
+		e.string(e.name)
 	}
 }
 

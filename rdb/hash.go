@@ -1,6 +1,7 @@
 package rdb
 
 import (
+	"cmp"
 	"encoding/binary"
 
 	"flotilla/listpack"
@@ -33,28 +34,31 @@ func init() {
 func saveHash(e *encoder, entry *store.Entry) {
 	hash := store.Hash{Entry: *entry}
 	earliestUnixMs := hash.NextFieldExpiry()
+	k := kindHashExpiring
 	switch {
-	case hash.Packed() != nil:
-		e.begin(kindHashListpack, entry)
+	case hash.Packed() != nil && e.version >= Redis70:
+		e.begin(kindHashListpack)
 		e.string(hash.Packed())
 		return
 	case earliestUnixMs == store.NoExpiry:
-		e.begin(kindHash, entry)
-	default:
-		e.version = max(e.version, fieldExpiryVersion)
-		e.begin(kindHashExpiring, entry)
+		k = kindHash
+	case e.version == Valkey9:
+		k = kindHashValkey
+	}
+	if e.begin(k); k == kindHashExpiring {
 		e.uint64(uint64(earliestUnixMs))
 	}
 	e.length(uint64(hash.Len()))
 	var buf listpack.IntBuffer
 	for field := range hash.All() {
-		if field.ExpiresAtUnixMs != store.NoExpiry {
-			e.length(uint64(1 + field.ExpiresAtUnixMs - earliestUnixMs))
-		} else if earliestUnixMs != store.NoExpiry {
-			e.length(0)
+		if k == kindHashExpiring {
+			e.length(uint64(max(0, 1+field.ExpiresAtUnixMs-earliestUnixMs)))
 		}
 		e.string(field.Name.Text(&buf))
 		e.string(field.Value.Text(&buf))
+		if k == kindHashValkey {
+			e.uint64(uint64(cmp.Or(field.ExpiresAtUnixMs, -1)))
+		}
 	}
 }
 
@@ -107,7 +111,7 @@ func (d *hashDecoder) expiring() {
 }
 
 func (d *hashDecoder) valkey() {
-	if d.version != valkeyVersion {
+	if d.version != Valkey9 {
 		d.fail("this kind of hash is from a preview of Redis 7.4")
 	}
 	for range d.elements() {

@@ -27,8 +27,17 @@ func init() {
 }
 
 func saveList(e *encoder, entry *store.Entry) {
-	e.begin(kindListListpacks, entry)
 	list := store.List{Entry: *entry}
+	if e.version < Redis70 {
+		e.begin(kindList)
+		e.length(uint64(list.Len()))
+		var buf listpack.IntBuffer
+		for element := range list.Forward(0) {
+			e.string(element.Text(&buf))
+		}
+		return
+	}
+	e.begin(kindListListpacks)
 	count, packs := list.Packs()
 	e.length(uint64(count))
 	for pack := range packs {

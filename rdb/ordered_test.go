@@ -79,7 +79,7 @@ func requireRestores(t *testing.T, payload []byte, want string) {
 }
 
 func payloadOf(body []byte) []byte {
-	return (&encoder{buf: bytes.Clone(body), version: baseVersion}).finishPayload()
+	return (&encoder{buf: bytes.Clone(body), version: Redis72}).finishPayload()
 }
 
 func TestOrderedRoundTrip(t *testing.T) {

@@ -19,9 +19,12 @@ var (
 )
 
 // Dump returns the payload of a key that exists.
-func Dump(entry store.Entry) []byte {
-	e := &encoder{version: baseVersion}
-	savers[entry.Type()](e, &entry)
+func Dump(entry store.Entry) []byte { return new(encoder).dump(&entry) }
+
+// dump returns a payload that is valid until the encoder's next use.
+func (e *encoder) dump(entry *store.Entry) []byte {
+	e.buf, e.version = e.buf[:0], max(Redis72, versionFor(entry))
+	savers[entry.Type()](e, entry)
 	return e.finishPayload()
 }
 
@@ -41,7 +44,7 @@ func Restore(payload []byte, k *store.Keyspace) (draft store.Entry, err error) {
 
 // DumpFunctions returns the payload of FUNCTION DUMP for the code of some libraries.
 func DumpFunctions(libraries [][]byte) []byte {
-	e := &encoder{version: baseVersion}
+	e := &encoder{version: Redis72}
 	for _, code := range libraries {
 		e.byte(opFunction)
 		e.string(code)
@@ -78,8 +81,8 @@ func openPayload(payload []byte) (*decoder, error) {
 		return nil, ErrPayloadFooter
 	}
 	body, summed := len(payload)-payloadFooterBytes, len(payload)-checksumBytes
-	version := int(binary.LittleEndian.Uint16(payload[body:]))
-	if !isKnownVersion(version) || checksum(0, payload[:summed]) != binary.LittleEndian.Uint64(payload[summed:]) {
+	version := Version(binary.LittleEndian.Uint16(payload[body:]))
+	if !version.isKnown() || checksum(0, payload[:summed]) != binary.LittleEndian.Uint64(payload[summed:]) {
 		return nil, ErrPayloadFooter
 	}
 	return &decoder{buf: payload[:body], version: version}, nil

@@ -4,12 +4,12 @@ import "flotilla/store"
 
 // prefetch peeks at the buffered records to come, as long as they are plain
 // strings, so that the cache misses of adding their keys overlap.
-func (l *fileLoader) prefetch() {
-	if l.passed+int64(l.next) < l.prefetchedTo {
+func (r *Reader) prefetch() {
+	if r.offset() < r.prefetchedTo {
 		return
 	}
 	var keys [32]store.Key
-	count, rest := 0, l.buf[l.next:]
+	count, rest := 0, r.buf[r.next:]
 	for ; count < len(keys); count++ {
 		name, after, ok := peekString(rest)
 		if !ok {
@@ -18,8 +18,8 @@ func (l *fileLoader) prefetch() {
 		keys[count].Set(name)
 		rest = after
 	}
-	l.db.Prefetch(keys[:count])
-	l.prefetchedTo = l.passed + int64(len(l.buf)-len(rest))
+	r.db.Prefetch(keys[:count])
+	r.prefetchedTo = r.passed + int64(len(r.buf)-len(rest))
 }
 
 // peekString returns the key of a record that sets a string, and what follows the record.

@@ -287,3 +287,18 @@ func BenchmarkMillionKeys(b *testing.B) {
 		}
 	})
 }
+
+func BenchmarkReaderPayloads(b *testing.B) {
+	k := emptyKeyspace(b)
+	for i := range 1000000 {
+		entryNamed(k, 0, fmt.Sprintf("key:%012d", i)).SetString(make([]byte, 64), store.NoExpiry)
+	}
+	file := savedFile(b, k, nil)
+	for b.Loop() {
+		r := NewReader(bytes.NewReader(file))
+		for record, err := r.Next(); err == nil; record, err = r.Next() {
+			record.Payload()
+		}
+		r.Close()
+	}
+}

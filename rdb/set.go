@@ -21,13 +21,13 @@ func init() {
 func saveSet(e *encoder, entry *store.Entry) {
 	switch set := (store.Set{Entry: *entry}); {
 	case set.Intset() != nil:
-		e.begin(kindSetIntset, entry)
+		e.begin(kindSetIntset)
 		e.string(set.Intset())
-	case set.Packed() != nil:
-		e.begin(kindSetListpack, entry)
+	case set.Packed() != nil && e.version >= Redis72:
+		e.begin(kindSetListpack)
 		e.string(set.Packed())
 	default:
-		e.begin(kindSet, entry)
+		e.begin(kindSet)
 		e.length(uint64(set.Len()))
 		var buf listpack.IntBuffer
 		for member := range set.All() {

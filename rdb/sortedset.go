@@ -24,12 +24,12 @@ func init() {
 }
 
 func saveSortedSet(e *encoder, entry *store.Entry) {
-	if packed := entry.Packed(); packed != nil {
-		e.begin(kindSortedSetListpack, entry)
+	if packed := entry.Packed(); packed != nil && e.version >= Redis70 {
+		e.begin(kindSortedSetListpack)
 		e.string(packed)
 		return
 	}
-	e.begin(kindSortedSet, entry)
+	e.begin(kindSortedSet)
 	set := store.SortedSet{Entry: *entry}
 	e.length(uint64(set.Len()))
 	// Redis loads a set fastest from the highest score down.

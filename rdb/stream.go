@@ -27,8 +27,34 @@ func init() {
 	}
 }
 
+// streamVersion returns the lowest version from which a reader can work out all that it lacks.
+func streamVersion(stream *store.Stream) Version {
+	version := Redis50
+	if stream.EntriesAdded != int64(stream.Len()) || !stream.MaxDeletedID.IsZero() {
+		version = Redis70
+	}
+	for group := range stream.Groups() {
+		if position := group.Position(); position.EntriesRead != stream.EntriesUpTo(position.LastID) {
+			version = Redis70
+		}
+		for consumer := range group.Consumers() {
+			if consumer.ActiveAtUnixMs != consumer.SeenAtUnixMs {
+				return Redis72
+			}
+		}
+	}
+	return version
+}
+
 func saveStream(e *encoder, entry *store.Entry) {
-	e.begin(kindStreamActiveTimes, entry)
+	switch e.version {
+	case Redis50:
+		e.begin(kindStream)
+	case Redis70:
+		e.begin(kindStreamCounters)
+	default:
+		e.begin(kindStreamActiveTimes)
+	}
 	stream := entry.Object().(*store.Stream)
 	e.length(uint64(stream.NodeCount()))
 	for baseID, pack := range stream.Nodes() {
@@ -38,9 +64,11 @@ func saveStream(e *encoder, entry *store.Entry) {
 	}
 	e.length(uint64(stream.Len()))
 	e.streamID(stream.LastID)
-	e.streamID(stream.FirstID())
-	e.streamID(stream.MaxDeletedID)
-	e.length(uint64(stream.EntriesAdded))
+	if e.version >= Redis70 {
+		e.streamID(stream.FirstID())
+		e.streamID(stream.MaxDeletedID)
+		e.length(uint64(stream.EntriesAdded))
+	}
 	e.length(uint64(stream.GroupCount()))
 	for group := range stream.Groups() {
 		saveGroup(e, group)
@@ -50,7 +78,9 @@ func saveStream(e *encoder, entry *store.Entry) {
 func saveGroup(e *encoder, group store.StreamGroup) {
 	e.string(group.Name())
 	e.streamID(group.Position().LastID)
-	e.length(uint64(group.Position().EntriesRead))
+	if e.version >= Redis70 {
+		e.length(uint64(group.Position().EntriesRead))
+	}
 	e.length(uint64(group.PendingCount()))
 	for id, delivery := range group.Pending(store.StreamID{}) {
 		e.rawStreamID(id)
@@ -61,7 +91,9 @@ func saveGroup(e *encoder, group store.StreamGroup) {
 	for consumer := range group.Consumers() {
 		e.string(consumer.Name)
 		e.uint64(uint64(consumer.SeenAtUnixMs))
-		e.uint64(uint64(consumer.ActiveAtUnixMs))
+		if e.version >= Redis72 {
+			e.uint64(uint64(consumer.ActiveAtUnixMs))
+		}
 		e.length(uint64(group.OwnedCount(consumer.ID)))
 		for id := range group.Owned(consumer.ID, store.StreamID{}) {
 			e.rawStreamID(id)
@@ -195,6 +227,7 @@ func (r streamReader) skipProducers() {
 	r.length() // how long a message's name is remembered
 	r.length() // how many are
 	for range r.elements() {
+		r.omitted = "a stream's record of idempotent producers"
 		r.string()
 		for range r.elements() {
 			r.string()

@@ -10,7 +10,7 @@ func init() {
 }
 
 func saveString(e *encoder, entry *store.Entry) {
-	e.begin(kindString, entry)
+	e.begin(kindString)
 	if packed := entry.Packed(); packed != nil {
 		e.string(packed)
 		return

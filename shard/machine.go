@@ -1,14 +1,8 @@
 package shard
 
 import (
-	"context"
-	"fmt"
-	"io"
-	"strconv"
-
 	"flotilla/command"
 	"flotilla/raft"
-	"flotilla/rdb"
 	"flotilla/store"
 )
 
@@ -86,125 +80,6 @@ func (s *Shard) applyChunk(index raft.Index, c chunk) (err error) {
 		s.setOwnership(next)
 	}
 	return err
-}
-
-// A snapshot is an RDB file. These fields of it hold its place in the stream; the last two are Redis's.
-const (
-	auxEpoch     = "flotilla-epoch"
-	auxOwnership = "flotilla-ownership"
-	auxOffset    = "repl-offset"
-	auxDB        = "repl-stream-db"
-)
-
-func (m machine) Restore(index raft.Index, state io.Reader) error {
-	s := m.Shard
-	s.mu.Lock()
-	s.unload()
-	s.mu.Unlock()
-
-	keys := store.New(s.options.Databases)
-	var epoch, offset, db int64
-	owned := ownership{Owned: s.options.Slots}
-	if index > 0 {
-		aux, err := rdb.Load(state, keys)
-		for name, into := range map[string]*int64{auxEpoch: &epoch, auxOffset: &offset, auxDB: &db} {
-			if err == nil {
-				*into, err = strconv.ParseInt(aux[name], 10, 64)
-			}
-		}
-		if err == nil {
-			owned, err = decodeOwnership([]byte(aux[auxOwnership]))
-		}
-		if err != nil {
-			keys.Close()
-			return err
-		}
-	}
-
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.keys, s.run.context.Keyspace, s.replay.Keyspace, s.replay.DB = keys, keys, keys, int(db)
-	s.committed, s.wholeIndex, s.held, s.heldBytes = position{raft.Index(epoch), offset}, index, nil, 0
-	s.ownership = owned
-	s.setOwnership(owned)
-	return nil
-}
-
-// image is a snapshot that has begun, between two batches.
-type image struct {
-	keys      *store.Snapshot
-	at        position
-	db        int
-	ownership ownership
-	index     raft.Index
-	after     *Ticket // the image counts once this has committed, and at its index
-}
-
-// beginImage must be called with no effects in the open batch.
-func (s *Shard) beginImage() image {
-	i := image{keys: s.keys.BeginSnapshot(), at: s.committed, db: s.replay.DB, index: s.wholeIndex, ownership: s.ownership}
-	if s.own != nil {
-		i.at, i.db, i.after = s.own.next, max(s.run.effects.DB, 0), s.own.flying
-	}
-	return i
-}
-
-// awaitImage begins an image at the next boundary between batches, and returns
-// when all that it holds is committed. The caller must close its keys, if any.
-func (s *Shard) awaitImage(ctx context.Context, i *image) error {
-	s.mu.Lock()
-	if s.keys == nil {
-		s.mu.Unlock()
-		return ErrNotServing
-	}
-	if !s.hasOpenChanges() {
-		*i = s.beginImage()
-		s.mu.Unlock()
-		return i.after.waitOrCancel(ctx)
-	}
-	open := s.own.open
-	open.onCut = func() { *i = s.beginImage() }
-	s.mu.Unlock()
-
-	err := open.waitOrCancel(ctx)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	open.onCut = nil
-	return err
-}
-
-func (m machine) Snapshot(ctx context.Context, state io.Writer) (raft.Index, error) {
-	s := m.Shard
-	var i image
-	defer func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		if i.keys != nil {
-			i.keys.Close()
-		}
-	}()
-	if err := s.awaitImage(ctx, &i); err != nil {
-		return 0, fmt.Errorf("%w: %w", context.Canceled, err)
-	}
-	if i.after != nil {
-		i.index = i.after.index
-	}
-	return i.index, rdb.Save(cancellable{ctx, state}, i.keys, &s.mu, map[string]string{
-		auxEpoch: strconv.FormatUint(uint64(i.at.epoch), 10), auxOffset: strconv.FormatInt(i.at.offset, 10), auxDB: strconv.Itoa(i.db),
-		auxOwnership: string(i.ownership.encode()),
-	})
-}
-
-type cancellable struct {
-	ctx context.Context
-	out io.Writer
-}
-
-func (w cancellable) Write(b []byte) (int, error) {
-	if err := w.ctx.Err(); err != nil {
-		return 0, err
-	}
-	return w.out.Write(b)
 }
 
 // replayObserver passes on the changes that a follower applies.

@@ -96,6 +96,8 @@ type Shard struct {
 	workers sync.WaitGroup
 	// work wakes the proposer.
 	work chan struct{}
+	// imageTurn is full while an Image is open.
+	imageTurn chan struct{}
 
 	summary atomic.Pointer[Summary]
 	serving atomic.Bool
@@ -147,6 +149,7 @@ func Open(options Options) (*Shard, error) {
 	s := &Shard{
 		options: options, group: group, logger: options.Raft.Logger,
 		work: make(chan struct{}, 1), changed: make(chan struct{}), watches: map[keyID]map[*Watch]struct{}{},
+		imageTurn: make(chan struct{}, 1),
 	}
 	s.ctx, s.stop = context.WithCancel(context.Background())
 	s.summary.Store(&Summary{})
