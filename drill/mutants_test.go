@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -16,23 +15,30 @@ import (
 
 // These tests take one safeguard at a time out of the server, and expect to be told.
 
-// overlay returns a flag that has the go command compile a file of package shard with one passage replaced.
-func overlay(t *testing.T, file, passage, replacement string) (flag string) {
+// An edit replaces a passage of a source file.
+type edit struct{ file, passage, replacement string }
+
+// overlay returns a flag that has the go command compile the edits, which are each in another file.
+func overlay(t *testing.T, edits ...edit) (flag string) {
 	t.Parallel()
-	original, err := filepath.Abs(filepath.Join("..", "shard", file))
-	if err != nil {
-		t.Fatal(err)
+	dir, replaced := t.TempDir(), map[string]string{}
+	for _, e := range edits {
+		original, err := filepath.Abs(filepath.Join("..", e.file))
+		if err != nil {
+			t.Fatal(err)
+		}
+		source, err := os.ReadFile(original)
+		if count := strings.Count(string(source), e.passage); count != 1 {
+			t.Fatalf("%s has %q %d times (%v)", original, e.passage, count, err)
+		}
+		replaced[original] = filepath.Join(dir, filepath.Base(e.file))
+		if err := os.WriteFile(replaced[original], []byte(strings.Replace(string(source), e.passage, e.replacement, 1)), 0o600); err != nil {
+			t.Fatal(err)
+		}
 	}
-	source, err := os.ReadFile(original)
-	if count := strings.Count(string(source), passage); count != 1 {
-		t.Fatalf("%s has %q %d times (%v)", original, passage, count, err)
-	}
-	dir := t.TempDir()
-	mutant, index := filepath.Join(dir, file), filepath.Join(dir, "overlay.json")
-	encoded, err := json.Marshal(map[string]map[string]string{"Replace": {original: mutant}})
-	err = errors.Join(err, os.WriteFile(index, encoded, 0o600),
-		os.WriteFile(mutant, []byte(strings.Replace(string(source), passage, replacement, 1)), 0o600))
-	if err != nil {
+	index := filepath.Join(dir, "overlay.json")
+	encoded, err := json.Marshal(map[string]map[string]string{"Replace": replaced})
+	if err := errors.Join(err, os.WriteFile(index, encoded, 0o600)); err != nil {
 		t.Fatal(err)
 	}
 	return "-overlay=" + index
@@ -49,21 +55,35 @@ func mutantOptions(t *testing.T, overlay, fault string) Options {
 }
 
 func TestMutantWithoutTheCommitWait(t *testing.T) {
-	mutant := overlay(t, "run.go", "case written != nil && !async || ", "case ")
+	mutant := overlay(t, edit{"shard/run.go", "case written != nil && !async || ", "case "})
 	mustCatch(t, mutantOptions(t, mutant, "partition-leader"), lost)
 }
 
 func TestMutantWithoutTheLeaseCheck(t *testing.T) {
-	mutant := overlay(t, "run.go", " || !s.group.HoldsLease(e.term):", ":")
+	mutant := overlay(t, edit{"shard/run.go", " || !s.group.HoldsLease(e.term):", ":"})
 	mustCatch(t, mutantOptions(t, mutant, "pause-leader"), func(r *Result) int { return r.StaleReads })
 }
 
-// No fault from outside a process makes Raft commit a stray chunk (see docs/drills.md), so a test of the shard does.
+// stalledProposer is a delay that the scheduler may cause by itself, but that no fault from outside a process can:
+// a proposer that has checked its term sleeps until its node has lost the leadership and won it again.
+var stalledProposer = edit{"raft/group.go", "	in.library().Apply(data, 0)\n", `
+	holdsEffects := len(data) > 32 && strings.Contains(g.options.Dir, "shard")
+	if sleep(g.ctx, 10*time.Millisecond) && holdsEffects && !g.HoldsLease(term) { // a pause will probably fall in this sleep
+		for end := now() + 10*time.Second; now() < end && (g.Status().Term == term || !g.Status().Leading) && sleep(g.ctx, time.Millisecond); {
+		}
+	}
+	g.instance.Load().library().Apply(data, 0)
+`}
+
 func TestMutantWithoutTheChunkGuard(t *testing.T) {
-	const test = "TestOnlyChunksThatContinueTheStreamCount"
-	mutant := overlay(t, "machine.go", "case c.at == position{s.committed.epoch, s.committed.offset + s.heldBytes}:", "case true:")
-	output, _ := exec.CommandContext(t.Context(), "go", "test", mutant, "-vet=off", "-run", test, "flotilla/shard").CombinedOutput()
-	if !strings.Contains(string(output), "--- FAIL: "+test) {
-		t.Errorf("the test did not fail:\n%s", output)
+	unguarded := edit{"shard/machine.go", "case c.at == position{s.committed.epoch, s.committed.offset + s.heldBytes}:", "case true:"}
+	mustCatch(t, mutantOptions(t, overlay(t, stalledProposer, unguarded), "pause-leader"), func(r *Result) int { return len(r.Violations) })
+}
+
+// The stall alone does no harm, so what the test above finds is the guard's absence.
+func TestMutantWithOnlyAStalledProposerPasses(t *testing.T) {
+	o := mutantOptions(t, overlay(t, stalledProposer), "pause-leader")
+	if o.Duration = oneFault; !mustRun(t, o).Passed {
+		t.Error("the drill failed")
 	}
 }

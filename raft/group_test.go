@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"sync"
@@ -333,6 +334,34 @@ func TestConflictingLogIsReplacedByOneSnapshot(t *testing.T) {
 	c.crash(old)()
 	if slices.Contains(c.converge(committed...), "stranded") {
 		t.Error("an entry that no follower had was committed")
+	}
+}
+
+func TestInstallSurvivesPowerLossAtEveryStep(t *testing.T) {
+	c := newCluster(t, "a", "b", "c")
+	committed, victim := []string{c.commit(1)}, c.others(c.leader())[0]
+	for step := int64(1); ; step++ {
+		restart := c.crash(victim)
+		committed = append(committed, c.compactAll(victim)...)
+		c.network.Isolate(victim.ID())
+		victim = restart()
+		var steps atomic.Int64
+		fsys, random, found := victim.fs, rand.New(rand.NewPCG(c.random.Uint64(), 0)), make(chan *disktest.FS, 1)
+		fsys.Intercept(func(disktest.Op, string) error {
+			if steps.Add(1) == step {
+				found <- fsys.PowerOff(random)
+			}
+			return nil
+		})
+		c.network.Heal()
+		eventually(t, "the install or the power loss", func() bool { return len(found) > 0 || victim.has(committed[len(committed)-1]) })
+		if steps.Swap(step) < step {
+			t.Logf("the power failed at each of %d steps", step-1)
+			return
+		}
+		c.stop(victim)
+		victim = c.start(victim.ID(), <-found, victim.dir)
+		c.converge(committed...)
 	}
 }
 

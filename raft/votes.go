@@ -37,9 +37,15 @@ type ballot struct {
 	Candidate string `json:"candidate"`
 }
 
+// database is what the ballot is kept in. Bolt opens its own file, so tests stand here and not at disk.FS.
+type database interface {
+	Set(key, value []byte) error
+	Close() error
+}
+
 // voteStore is the library's StableStore, in raft-boltdb.
 type voteStore struct {
-	bolt *raftboltdb.BoltStore
+	bolt database
 	// persevere repeats a write that the library cannot see fail.
 	persevere func(write func() error)
 

@@ -1,10 +1,18 @@
 package raft
 
 import (
+	"bytes"
 	"errors"
+	"fmt"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"syscall"
 	"testing"
+	"time"
 
 	"flotilla/disk"
 	"flotilla/raft/rafttest"
@@ -95,5 +103,113 @@ func TestFlippedBitInVotesIsHarmlessOrReported(t *testing.T) {
 		if must(t, found.bolt.Close()); found.saved.Candidate != "d" {
 			t.Fatalf("bit %d: a later vote is lost", bit)
 		}
+	}
+}
+
+// hookedDatabase runs each transaction through a hook.
+type hookedDatabase struct {
+	database
+	around func(set func() error) error
+}
+
+func (d hookedDatabase) Set(key, value []byte) error {
+	return d.around(func() error { return d.database.Set(key, value) })
+}
+
+// tornImage is what a power loss may leave of a transaction. Bolt writes its data pages and syncs them,
+// and only then writes one of the two meta pages at the file's start.
+func tornImage(random *rand.Rand, before, after []byte) []byte {
+	const sectorBytes = 512
+	image, metaBytes := append(slices.Clone(before), make([]byte, len(after)-len(before))...), 2*os.Getpagesize()
+	from, to := metaBytes, len(after)
+	if hasSyncedData := random.IntN(2) == 0; hasSyncedData {
+		copy(image[metaBytes:], after[metaBytes:])
+		from, to = 0, metaBytes
+	}
+	for at := from; at < to; at += sectorBytes {
+		if sector := after[at : at+sectorBytes]; random.IntN(2) == 0 {
+			copy(image[at:], sector)
+		} else if random.IntN(4) == 0 && !bytes.Equal(image[at:at+sectorBytes], sector) {
+			copy(image[at:], sector[:random.IntN(128)])
+		}
+	}
+	return image
+}
+
+func TestVotesSurvivePowerLossAtEveryStep(t *testing.T) {
+	t.Parallel()
+	random, dir := rafttest.Random(t), t.TempDir()
+	path, found := filepath.Join(dir, votesFile), filepath.Join(dir, "found")
+	must(t, createVotes(path, ballot{Copy: "a"}))
+	v := openTestVotes(t, path)
+	defer v.bolt.Close()
+	read := func() []byte {
+		image, err := os.ReadFile(path)
+		must(t, err)
+		return image
+	}
+	var images [][]byte
+	v.bolt = hookedDatabase{v.bolt, func(set func() error) error {
+		before := read()
+		err := set()
+		for range 6 {
+			images = append(images, tornImage(random, before, read()))
+		}
+		return err
+	}}
+	for term := range uint64(3) {
+		old, next := v.saved, ballot{Version: votesVersion, Copy: "a", Term: term + 1, VoteTerm: term + 1, Candidate: fmt.Sprint("candidate ", term)}
+		images = nil
+		must(t, v.save(next))
+		for i, image := range append(images, read()) {
+			// The power may also have failed while an earlier start was copying the ballot.
+			must(t, errors.Join(os.WriteFile(found, image, 0o600), os.WriteFile(found+".new", image[:random.IntN(len(image))], 0o600)))
+			reopened := openTestVotes(t, found)
+			if must(t, reopened.bolt.Close()); reopened.saved != next && (reopened.saved != old || i == len(images)) {
+				t.Fatalf("image %d of %d holds %+v, between %+v and %+v", i, len(images), reopened.saved, old, next)
+			}
+		}
+	}
+}
+
+func TestNobodyLeadsUntilAMajorityHasStoredItsVotes(t *testing.T) {
+	for name, trouble := range map[string]func(mended <-chan struct{}) error{
+		"failing": func(<-chan struct{}) error { return syscall.EIO },
+		"hanging": func(mended <-chan struct{}) error { <-mended; return nil },
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := newCluster(t, "a", "b", "c")
+			committed, leader := c.commit(1), c.leader()
+			survivors, mended := c.others(leader), make(chan struct{})
+			mend := sync.OnceFunc(func() { close(mended) })
+			defer mend()
+			var isTroubled atomic.Bool
+			votes := survivors[0].votes
+			votes.mu.Lock()
+			storedTerm := Term(votes.saved.Term)
+			votes.bolt = hookedDatabase{votes.bolt, func(set func() error) error {
+				select {
+				case <-mended:
+				default:
+					isTroubled.Store(true)
+					if err := trouble(mended); err != nil {
+						return err
+					}
+				}
+				return set()
+			}}
+			votes.mu.Unlock()
+
+			c.stop(leader)
+			eventually(t, "an election", isTroubled.Load)
+			time.Sleep(2 * electionTimeout)
+			for _, m := range survivors {
+				if status := m.Status(); status.Leading && status.Term > storedTerm {
+					t.Fatalf("%s leads on a vote that is not stored", m.ID())
+				}
+			}
+			mend()
+			c.converge(committed)
+		})
 	}
 }
