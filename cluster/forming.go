@@ -218,6 +218,9 @@ func (n *Node) found(founders []NodeID) error {
 	l := foundingLayout(founders, shape{
 		sharded: c.ClusterEnabled, shardsPerNode: c.ShardsPerNode, copies: c.Copies, slotless: c.ClusterEnabled && len(c.Join) == 0,
 	})
+	if err := l.setUsers(n.usersUnder(l)); err != nil {
+		return err
+	}
 	if len(founders) > 1 {
 		n.logger.Info("founding a cluster", zap.String("cluster", l.Cluster), zap.Int("nodes", len(founders)), zap.Int("shards", len(l.Shards)))
 	}

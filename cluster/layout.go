@@ -98,6 +98,7 @@ type Layout struct {
 	Pinned slots.Ranges `json:"pinned,omitempty"`
 
 	Settings  map[string]Override `json:"settings,omitempty"`
+	Users     Roster              `json:"users,omitzero"`
 	Libraries [][]byte            `json:"libraries,omitempty"` // the source of each function library
 
 	// LastBackupUnix is when `flotilla backup` last succeeded, or 0.

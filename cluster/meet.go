@@ -304,7 +304,8 @@ func (n *Node) Reset(ctx context.Context) error {
 	}
 	old, c := n.Layout(), n.start
 	l := foundingLayout([]NodeID{n.id}, shape{sharded: true, shardsPerNode: c.ShardsPerNode, copies: n.Config().Copies, slotless: true})
-	// As in Redis, settings and functions stay.
+	// As in Redis, settings, users and functions stay.
+	l.Users = old.Users
 	l.Cluster, l.Version = digest(old.Cluster, string(n.id), strconv.FormatUint(old.Version, 10)), old.Version+1
 	l.Settings, l.Libraries, l.Protocol = old.Settings, old.Libraries, old.Protocol
 	n.logger.Info("this node stands alone now")

@@ -135,7 +135,7 @@ func (n *Node) Update(change func(*Layout) error) error {
 // submit takes a proposal to the leader. An empty verdict means that it found none.
 func (n *Node) submit(p proposal) (verdict, error) {
 	if encoded, _ := json.Marshal(p); len(encoded) > maxLayoutBytes {
-		return verdict{}, fmt.Errorf("the cluster's settings and function libraries would take more than %d MB", maxLayoutBytes>>20)
+		return verdict{}, fmt.Errorf("the cluster's settings, users and function libraries would take more than %d MB", maxLayoutBytes>>20)
 	}
 	n.mu.Lock()
 	leader, _, _ := n.leaderLocked(MetadataGroup)

@@ -7,7 +7,7 @@
 // of itself. Each local Raft group knows its own leader. Routes is their sum.
 // None of them decides whether a command may run: only the shard does.
 //
-// Lock order: switching, copiesMu, saveMu, mu. Host.Configure is called under copiesMu.
+// Lock order: aclFileMu, switching, copiesMu, saveMu, mu. Host.Configure is called under copiesMu.
 package cluster
 
 import (
@@ -23,6 +23,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"flotilla/acl"
 	"flotilla/config"
 	"flotilla/disk"
 	"flotilla/observe"
@@ -37,6 +38,8 @@ type Host interface {
 	Receive(message []byte)
 	// Configure is called at the start and after each change to the layout, one call at a time.
 	Configure(settings *config.Config, libraries [][]byte)
+	// SetUsers is called as Configure is, when the users have changed.
+	SetUsers(*Users)
 }
 
 // Node is one member of a cluster.
@@ -68,6 +71,7 @@ type Node struct {
 
 	routes        atomic.Pointer[Routes]
 	config        atomic.Pointer[config.Config]
+	users         atomic.Pointer[Users]
 	shardSettings atomic.Pointer[shard.Settings]
 	arrival       atomic.Pointer[arrival]
 
@@ -76,12 +80,16 @@ type Node struct {
 	enacted  atomic.Pointer[Layout]
 	saveMu   sync.Mutex
 
+	// aclFileMu is held while start-up values or the aclfile are brought into step with the layout.
+	aclFileMu sync.Mutex
+
 	// askedToLeave covers a departure so quick that the layout which announced it is never put into effect here.
 	askedToLeave atomic.Bool
 
 	mu            sync.Mutex
 	record        *record
 	unsaved       bool
+	declared      *acl.Declared
 	copies        map[GroupID]*localCopy
 	cards         map[NodeID]card
 	dialAddrs     map[NodeID]string
@@ -101,6 +109,10 @@ func Open(c *config.Config, host Host, logger *zap.Logger) (_ *Node, err error) 
 		forming: forming{wake: make(chan struct{}, 1)}, processes: processes{own: rand.Text(), known: map[NodeID]string{}},
 	}
 	n.metadata.waiting, n.metadata.decided = map[uint64]chan bool{}, func(l *Layout) { n.noteLayout(l) }
+	if n.declared, err = declareUsers(c); err != nil {
+		return nil, err
+	}
+	n.users.Store(&Users{Users: acl.Initial()})
 	n.ctx, n.stop = context.WithCancel(context.Background())
 	if n.lock, err = lockDir(n.fs, c.Dir); err != nil {
 		return nil, err
@@ -130,6 +142,7 @@ func Open(c *config.Config, host Host, logger *zap.Logger) (_ *Node, err error) 
 	} else if n.Layout() != nil {
 		// A directory from another cluster must be noticed before it serves anybody.
 		if err = n.contactRound(contactInterval); err == nil {
+			n.catchUp()
 			err = n.enact()
 		}
 	}
@@ -138,6 +151,7 @@ func Open(c *config.Config, host Host, logger *zap.Logger) (_ *Node, err error) 
 	}
 	n.workers.Go(n.contactLoop)
 	n.workers.Go(n.stewardLoop)
+	n.workers.Go(n.usersLoop)
 	n.workers.Go(n.arrivalLoop)
 	return n, nil
 }

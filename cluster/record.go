@@ -34,6 +34,7 @@ type record struct {
 	Rebuilds  map[GroupID]int     `json:"rebuilds"`
 	Addresses map[NodeID]Address  `json:"addresses"`
 	Baselines map[string]baseline `json:"baselines"`
+	Declared  declaration         `json:"declared,omitzero"`
 	// Meeting is set while a lone node changes clusters, and FormerRebuilds has the Rebuilds of the clusters that it has left.
 	Meeting        *meeting                   `json:"meeting,omitempty"`
 	FormerRebuilds map[string]map[GroupID]int `json:"former_rebuilds,omitempty"`

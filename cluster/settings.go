@@ -35,6 +35,12 @@ func (n *Node) SetConfig(settings ...config.Setting) error {
 			if canonical.Name == "copies" {
 				l.Copies = changed.Copies
 			}
+			if canonical.Name == "requirepass" {
+				users, history := n.usersUnder(l)
+				if err := l.setUsers(users.With(users.Default().WithPassword(changed.RequirePass)), history); err != nil {
+					return err
+				}
+			}
 			l.Settings[canonical.Name] = Override{
 				Value: []byte(canonical.Value), Version: l.Version, AtStart: []byte(n.start.Canonical(canonical.Name).Value),
 			}
@@ -68,6 +74,7 @@ func (n *Node) configure() {
 		Commands: &command.Settings{MaxBulkBytes: c.MaxBulkBytes, StreamNodeEntries: c.StreamNodeEntries},
 	})
 	n.host.Configure(c, libraries)
+	n.enactUsers()
 }
 
 func (n *Node) appliesLocked(name string, override Override) bool {

@@ -87,12 +87,12 @@ func (s *Spec) KeyFlags(args [][]byte, index int) KeyFlags {
 	if s.FlagKey != nil {
 		return s.FlagKey(args, index)
 	}
-	for _, k := range s.Keys {
+	for _, k := range s.Keys[:len(s.Keys)-1] {
 		if first, last, ok := k.locate(args); ok && first <= index && index <= last {
 			return k.Flags
 		}
 	}
-	return s.Keys[len(s.Keys)-1].Flags // a key that only FindKeys finds
+	return s.Keys[len(s.Keys)-1].Flags // also for a key that only FindKeys finds
 }
 
 // locate returns the indexes of the run's ends; last < first if it is empty.

@@ -51,6 +51,16 @@ func (r *Request) Prepare(args [][]byte, raw []byte) (refusal string) {
 	return ""
 }
 
+var firstArgument = []int{1}
+
+// KeyIndexes returns where in Args the keys are. Callers must not change the result.
+func (r *Request) KeyIndexes() []int {
+	if r.Spec.oneKey {
+		return firstArgument
+	}
+	return r.indexes[:r.Keys]
+}
+
 // resolve returns the row of the command or subcommand in args, or nil.
 func resolve(args [][]byte) *Spec {
 	spec := findWord(nil, args[0])

@@ -44,6 +44,24 @@ func findSortKeys(args [][]byte, dst []int) []int {
 	return dst
 }
 
+// KeyPatternIndex returns where in Args the first pattern is by which SORT reads other keys, or 0.
+func (r *Request) KeyPatternIndex() int {
+	if r.Spec.Name != "sort" && r.Spec.Name != "sort_ro" {
+		return 0
+	}
+	for i := 2; i+1 < len(r.Args); i++ {
+		switch option := r.Args[i]; {
+		case is(option, "store"):
+			i++
+		case is(option, "by") || is(option, "get"):
+			if i++; bytes.IndexByte(r.Args[i], '*') >= 0 {
+				return i
+			}
+		}
+	}
+	return 0
+}
+
 type sortOptions struct {
 	by                *sortPattern // nil sorts by the elements
 	gets              []sortPattern

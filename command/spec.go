@@ -1,6 +1,9 @@
 package command
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 // Spec is one row of the command table.
 type Spec struct {
@@ -106,6 +109,14 @@ var categoryNames = strings.Fields(`keyspace read write set sortedset list hash 
 
 // Names returns the categories' names, without the "@".
 func (c Categories) Names() []string { return bitNames(c, categoryNames) }
+
+// FindCategory returns the category with a name in lower case, or 0.
+func FindCategory(name string) Categories {
+	if at := slices.Index(categoryNames, name); at >= 0 {
+		return 1 << at
+	}
+	return 0
+}
 
 // withImplied adds the categories that follow from a command's flags.
 func (c Categories) withImplied(flags Flags) Categories {

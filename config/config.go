@@ -61,6 +61,10 @@ type Config struct {
 	RenamedCommands    map[string]string // lower case; "" disables the command
 	EnableDebugCommand string            // no, yes or local
 
+	ACLFile              string // absolute
+	AllChannelsByDefault bool   // acl-pubsub-default
+	ACLLogMaxLen         int
+
 	LogLevel zapcore.Level
 	LogFile  string
 	PidFile  string
@@ -101,6 +105,7 @@ type Config struct {
 	File    string   // absolute path of the configuration file, if there is one
 	Ignored []string // directives given at start-up that have no meaning here, for the caller to log once
 
+	users              []Line
 	minReplicas        int
 	replicaOutputLimit OutputLimit
 	remembered         map[string]string // values that only CONFIG GET reads, by directive name
@@ -236,6 +241,9 @@ func (c *Config) conflict() (name string, err error) {
 				return "join", fmt.Errorf("%s is not a loopback address; set the same cluster-secret on every node", seed.Host)
 			}
 		}
+	}
+	if c.ACLFile != "" && len(c.users) > 0 {
+		return "aclfile", errors.New("cannot be combined with user directives; move those into the file")
 	}
 	if followers := c.followersPerWrite(); c.minReplicas > followers {
 		return "min-replicas-to-write", fmt.Errorf("not supported above %d, the number of followers that a write waits for with these join, copies and durability settings", followers)

@@ -199,8 +199,6 @@ var ignored = []section{
 		yesNo.pinned("lua-replicate-commands", "yes"),
 		yesNo.pinned("lua-enable-deprecated-api lua-enable-insecure-api", "no"),
 		yesNo.pinned("extended-redis-compatibility", "yes"),
-		oneOf("allchannels", "resetchannels").echoed("acl-pubsub-default", "resetchannels"),
-		count.echoed("acllog-max-len", "128"),
 		count.echoed("array-slice-size", "4096"),
 		count.echoed("array-sparse-kmax", "10"),
 		count.echoed("array-sparse-kmin", "5"),

@@ -18,7 +18,8 @@ const (
 	includeDirective = "include"
 	variablePrefix   = "FLOTILLA_"
 
-	maxFileBytes    = 4 << 20
+	// MaxFileBytes bounds a configuration file, and an aclfile.
+	MaxFileBytes    = 4 << 20
 	maxIncludeDepth = 16
 	maxFiles        = 1000
 )
@@ -79,6 +80,9 @@ func (l *loader) apply(origin, name string, words []string) error {
 	}
 	l.origins[d.name] = origin
 	err := d.setWords(l.config, words)
+	if err == nil && d.name == userDirective {
+		l.config.users[len(l.config.users)-1].Origin = origin
+	}
 	if err != nil && len(words) > 1 && slices.ContainsFunc(words[1:], isComment) {
 		err = fmt.Errorf("%w (a comment needs a line of its own)", err)
 	}
@@ -104,12 +108,12 @@ func ReadText(path string) (string, error) {
 	defer file.Close()
 	// Without a byte-order mark the bytes pass unchanged: a password need not be UTF-8.
 	decoded := transform.NewReader(file, unicode.BOMOverride(transform.Nop))
-	text, err := io.ReadAll(io.LimitReader(decoded, maxFileBytes+1))
+	text, err := io.ReadAll(io.LimitReader(decoded, MaxFileBytes+1))
 	if err != nil {
 		return "", err
 	}
-	if len(text) > maxFileBytes {
-		return "", fmt.Errorf("%s is larger than %d MB", path, maxFileBytes>>20)
+	if len(text) > MaxFileBytes {
+		return "", fmt.Errorf("%s is larger than %d MB", path, MaxFileBytes>>20)
 	}
 	return string(text), nil
 }
@@ -226,6 +230,7 @@ func (l *loader) finish() (*Config, error) {
 	if c.Dir, err = filepath.Abs(c.Dir); err != nil {
 		return nil, err
 	}
+	c.ACLFile = c.inDir(c.ACLFile)
 	if c.File != "" {
 		if c.File, err = filepath.Abs(c.File); err != nil {
 			return nil, err

@@ -174,7 +174,7 @@ func TestInclude(t *testing.T) {
 		"inner.conf":    "\nport x\n",
 		"missing.conf":  "include nowhere.conf\n",
 		"wide.conf":     strings.Repeat("include conf.d/*\n", maxFiles),
-		"huge.conf":     strings.Repeat("\n", maxFileBytes+1),
+		"huge.conf":     strings.Repeat("\n", MaxFileBytes+1),
 	})
 	c := mustLoad(t, nil, "redis.conf")
 	equal(t, "port, databases, maxclients", []int{c.Port, c.Databases, c.MaxClients}, []int{3, 2, 1})
@@ -219,8 +219,7 @@ func TestBadLinesAreNamed(t *testing.T) {
 		"join 127.0.0.1:1,10.0.0.1:1":     "join: 10.0.0.1 is not a loopback address",
 		"join node-a:1":                   "join: node-a is not a loopback address",
 		"min-slaves-to-write 1":           "min-replicas-to-write: not supported above 0",
-		"user default off":                "user: not supported",
-		"aclfile users.acl":               "aclfile: not supported",
+		"user":                            "user: needs a name",
 		"tls-port 6380":                   "tls-port: not supported",
 		"tls-cluster yes":                 "tls-cluster: not supported",
 		"slaveof 10.0.0.1 6379":           "replicaof: not supported",

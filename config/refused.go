@@ -8,8 +8,6 @@ import (
 // refused is the third part of the directive table: those that ask for something which Flotilla does not
 // do, and which would be unsafe or misleading to ignore. The value that asks for nothing is accepted.
 var refused = []section{{directives: []directive{
-	never("user", "there are no ACL users; requirepass sets the one password"),
-	anyText.onlyOff("aclfile", "", "there are no ACL users; requirepass sets the one password").only(startUp),
 	anyText.onlyOff("unixsocketgroup", "", "the socket takes the server's group").only(startUp),
 	anyText.onlyOff("bind-source-addr", "", "the system chooses the source address of outgoing connections"),
 	count.onlyOff("socket-mark-id", "0", "sockets are not marked").only(startUp),

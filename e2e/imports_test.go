@@ -11,7 +11,7 @@ import (
 var layers = [][]string{
 	{"certs", "aof", "config", "disk", "geo", "glob", "internal", "listpack", "observe", "peer", "psync", "rdb", "resp", "slots", "store"},
 	{"raft"},
-	{"command", "script"},
+	{"acl", "command", "script"},
 	{"shard"},
 	{"cluster"},
 	{"server"},

@@ -22,6 +22,7 @@ const (
 	notUnblocked unblocking = iota
 	unblockedByTimeout
 	unblockedByError
+	unblockedToRecheck // its user has changed
 )
 
 const errUnblocked = "UNBLOCKED client unblocked via CLIENT UNBLOCK"
@@ -32,7 +33,9 @@ func (c *conn) block(slot slots.Slot, wait *command.Wait, deadline time.Time) *c
 	local := c.runShard
 	c.woken.Store(false)
 	waiter := c.run.Block(&c.session, wait, (*blockedClient)(c))
-	c.beginBlocking()
+	if c.beginBlocking(); c.access.users != c.server.users.Load() {
+		c.recheckIfBlocked()
+	}
 	c.sleep(deadline)
 	served := local.Unblock(waiter)
 	unblocked := c.endBlocking()
@@ -48,8 +51,9 @@ func (c *conn) block(slot slots.Slot, wait *command.Wait, deadline time.Time) *c
 		c.reply.NullArray()
 	case !c.closed:
 		var retry command.Request
-		retry.Prepare(waiter.Args(), nil)
-		return &retry
+		if retry.Prepare(waiter.Args(), nil); c.permits(&retry) {
+			return &retry
+		}
 	}
 	return nil
 }

@@ -28,6 +28,7 @@ const (
 type profile struct {
 	name, libraryName, libraryVersion string
 
+	login         *login // nil for a stranger
 	lastCommand   *command.Spec
 	lastActive    time.Time
 	db, proto     int
@@ -181,8 +182,8 @@ func (c *conn) describe(text *strings.Builder) {
 	// Redis's buffers that have no counterpart here are given as empty: clients parse every field.
 	fmt.Fprintf(text, "qbuf=%d qbuf-free=0 argv-mem=0 multi-mem=0 rbs=0 rbp=0 obl=0 oll=%d omem=%d tot-mem=%d events=r ",
 		p.inputBytes, unreadBlocks, unreadBytes, int64(p.inputBytes)+unreadBytes)
-	fmt.Fprintf(text, "cmd=%s user=default redir=%d resp=%d lib-name=%s lib-ver=%s\n",
-		lastCommand, p.tracking.redirectID(), p.proto, p.libraryName, p.libraryVersion)
+	fmt.Fprintf(text, "cmd=%s user=%s redir=%d resp=%d lib-name=%s lib-ver=%s\n",
+		lastCommand, p.userName(), p.tracking.redirectID(), p.proto, p.libraryName, p.libraryVersion)
 }
 
 type clientFilter func(*conn) bool
@@ -248,8 +249,7 @@ func (c *conn) clientKill(r *command.Request) {
 		if victim == c {
 			c.closed = true
 		} else {
-			victim.out.abort()
-			c.server.forget(victim)
+			c.server.expel(victim)
 		}
 	}
 	switch {
@@ -286,7 +286,7 @@ func (c *conn) parseKillFilters(args [][]byte) (filters []clientFilter, refusal 
 		case "laddr":
 			filter = func(o *conn) bool { _, local := o.addrs(); return local == value }
 		case "user":
-			if value != "default" {
+			if filter = func(o *conn) bool { return o.profile().userName() == value }; c.server.Users().Find(value) == nil {
 				refusal = fmt.Sprintf("ERR No such user '%.128s'", value)
 			}
 		case "skipme":

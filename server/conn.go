@@ -9,6 +9,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"flotilla/acl"
 	"flotilla/cluster"
 	"flotilla/command"
 	"flotilla/resp"
@@ -49,7 +50,8 @@ type conn struct {
 	session shard.Session
 	state   profile
 	replies replyMode
-	authed  bool
+	user    *acl.User // the default user for a stranger, who may do nothing with it
+	access  access
 
 	// The run that is open, and the replies that wait for a ticket.
 	run        *shard.Run
@@ -87,8 +89,9 @@ func newConn(s *Server, id shard.ClientID, socket net.Conn) *conn {
 	c := &conn{server: s, settings: s.settings.Load(), socket: newSocket(socket), created: time.Now(), reply: resp.Writer{Proto: 2, Bounded: true}}
 	c.session = shard.Session{Client: id, Reply: &c.reply}
 	c.meter.tally = s.commands.NewTally(uint64(id))
-	c.authed = c.settings.RequirePass == ""
 	c.state = profile{lastActive: c.created, proto: 2, queued: -1}
+	users := s.users.Load()
+	c.setUser(users, openLogin(users))
 	c.out.server, c.out.socket, c.out.profile = s, c.socket, c.state
 	return c
 }
@@ -137,8 +140,6 @@ func (c *conn) dropForInput() {
 	c.server.stats.inputLimitDrops.Add(1)
 	c.server.logger.Warn("dropping a client that has sent too much (client-query-buffer-limit)", zap.Stringer("client", c.socket.RemoteAddr()))
 }
-
-func (c *conn) needsAuth() bool { return !c.authed && c.settings.RequirePass != "" }
 
 // handleBatch prepares the requests that have arrived before it executes any, so
 // that their keys can be prefetched together. It reports whether more may be buffered.

@@ -1,8 +1,6 @@
 package server
 
 import (
-	"crypto/sha256"
-	"crypto/subtle"
 	"fmt"
 	"math"
 	"time"
@@ -59,28 +57,6 @@ func (c *conn) ping(r *command.Request) {
 	default:
 		out.Simple("PONG")
 	}
-}
-
-func (c *conn) auth(r *command.Request) {
-	switch {
-	case len(r.Args) > 3:
-		c.reply.Error(errSyntax)
-	case len(r.Args) == 3:
-		okOr(&c.reply, c.logIn(r.Args[1], r.Args[2]))
-	case c.settings.RequirePass == "":
-		c.reply.Error("ERR AUTH <password> called without any password configured for the default user. Are you sure your configuration is correct?")
-	default:
-		okOr(&c.reply, c.logIn([]byte("default"), r.Args[1]))
-	}
-}
-
-func (c *conn) logIn(user, password []byte) (refusal string) {
-	given, wanted := sha256.Sum256(password), sha256.Sum256([]byte(c.settings.RequirePass))
-	if string(user) != "default" || c.settings.RequirePass != "" && subtle.ConstantTimeCompare(given[:], wanted[:]) != 1 {
-		return "WRONGPASS invalid username-password pair or user is disabled."
-	}
-	c.authed = true
-	return ""
 }
 
 func (c *conn) hello(r *command.Request) {
@@ -185,8 +161,10 @@ func (c *conn) setReadOnly(readOnly bool) {
 
 func (c *conn) resetCommand(*command.Request) {
 	c.reset()
-	c.session.DB, c.replies, c.authed = 0, repliesOn, c.settings.RequirePass == ""
+	c.session.DB, c.replies = 0, repliesOn
 	c.state = profile{libraryName: c.state.libraryName, libraryVersion: c.state.libraryVersion, lastCommand: c.state.lastCommand}
+	users := c.server.users.Load()
+	c.become(users, openLogin(users))
 	c.setProto(2)
 	c.reply.Simple("RESET")
 }

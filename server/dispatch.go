@@ -25,7 +25,7 @@ func init() {
 	byName := map[string]handler{}
 	for _, group := range []map[string]handler{
 		connectionHandlers(), clientHandlers(), trackingHandlers(), adminHandlers(), clusterHandlers(),
-		transactionHandlers(), pubSubHandlers(), scriptHandlers(), observingHandlers(),
+		transactionHandlers(), pubSubHandlers(), scriptHandlers(), observingHandlers(), aclHandlers(),
 	} {
 		maps.Copy(byName, group)
 	}
@@ -78,15 +78,16 @@ func (c *conn) handle(r *request) {
 
 // check makes Redis's checks before a command runs, in Redis's order.
 func (c *conn) check(r *request) (refusal string) {
+	// A web page can make a browser send HTTP here, with commands in the body.
+	if r.Spec == nil && (is(r.Args[0], "post") || is(r.Args[0], "host:")) {
+		c.closed = true
+	}
+	if refusal := c.authorize(r); refusal != "" {
+		return refusal
+	}
 	switch {
 	case r.refusal != "":
-		// A web page can make a browser send HTTP here, with commands in the body.
-		if r.Spec == nil && (bytes.EqualFold(r.Args[0], []byte("post")) || bytes.EqualFold(r.Args[0], []byte("host:"))) {
-			c.closed = true
-		}
 		return r.refusal
-	case c.needsAuth() && r.Spec.Flags&command.NoAuth == 0:
-		return "NOAUTH Authentication required."
 	case c.transaction.isOpen && r.Spec.Flags&command.NoMulti != 0:
 		return "ERR Command not allowed inside a transaction"
 	case r.CrossSlot && c.settings.ClusterEnabled:
@@ -103,6 +104,7 @@ func (c *conn) check(r *request) (refusal string) {
 	}
 	if c.server.pause.Load() != nil {
 		c.awaitUnpause(&r.Request)
+		return c.authorize(r)
 	}
 	return ""
 }

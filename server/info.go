@@ -208,6 +208,7 @@ func (c *conn) resetStats() {
 	c.commands = 1 // this one
 	c.meter.tally.Publish()
 	c.server.commands.Reset()
+	c.server.denials.ResetCounts()
 	s.atReset.Store(new(c.shardCounts()))
 }
 
@@ -246,6 +247,7 @@ func (c *conn) infoStats(t *infoText) {
 	t.add("total_error_replies", errorReplies)
 	t.add("client_query_buffer_limit_disconnections", s.inputLimitDrops.Load())
 	t.add("client_output_buffer_limit_disconnections", s.outputLimitDrops.Load())
+	c.server.infoDenials(t)
 	t.add("uncertain_writes", s.uncertainWrites.Load())
 }
 

@@ -103,7 +103,7 @@ const errProtected = "DENIED Flotilla is running in protected mode: it has no pa
 
 func (s *Server) admit(socket net.Conn, face face) (_ *conn, refusal string) {
 	settings := s.settings.Load()
-	if settings.ProtectedMode && settings.RequirePass == "" && !isLocal(socket) {
+	if settings.ProtectedMode && !s.NeedsLogin() && !isLocal(socket) {
 		return nil, errProtected
 	}
 	if tcp, ok := socket.(*net.TCPConn); ok {
@@ -113,13 +113,14 @@ func (s *Server) admit(socket net.Conn, face face) (_ *conn, refusal string) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if len(s.conns) >= settings.clientLimit {
+	if s.dropStrangersLocked(1); len(s.conns) >= settings.clientLimit {
 		return nil, "ERR max number of clients reached"
 	}
 	s.lastID++
 	c := newConn(s, s.lastID, socket)
 	c.face = face
 	s.conns[c.session.Client] = c
+	s.fileStrangerLocked(c, c.needsAuth())
 	s.stats.connections.Add(1)
 	return c, ""
 }

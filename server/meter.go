@@ -71,6 +71,9 @@ func (c *conn) call(r *command.Request) {
 	if !c.inAtomic {
 		start = c.replyStart // the replies before it may have been sent
 	}
+	if !c.access.isUnrestricted {
+		c.hideKeys(r, start)
+	}
 	isLarge := len(out.Buf)-start > maxLightBytes && c.run != nil && !c.inScript
 	if weight > 0 {
 		m.timing--
@@ -158,7 +161,7 @@ func (c *conn) countFailure(spec *command.Spec, text []byte) (ran bool) {
 		m.scriptError = code
 	}
 	switch code {
-	case "MOVED", "READONLY", "CLUSTERDOWN", "MISCONF", "OOM":
+	case "MOVED", "READONLY", "CLUSTERDOWN", "MISCONF", "OOM", "NOPERM":
 		if !isPassedOn && spec != execCommand {
 			m.tally.Reject(spec.ID)
 			return false
@@ -193,7 +196,9 @@ func withoutSecrets(r *command.Request) [][]byte {
 		isSecret = func(i int) bool { return is(r.Args[i-1], "auth") || i > 2 && is(r.Args[i-2], "auth") }
 	case name == "config|set":
 		isSecret = func(i int) bool { return namesSecret(r.Args[i-1]) }
-	case strings.HasPrefix(name, "flotilla|"):
+	case name == "migrate":
+		isSecret = func(i int) bool { return i > 5 }
+	case strings.HasPrefix(name, "flotilla|") || name == "acl|setuser" || name == "acl|dryrun":
 		isSecret = func(i int) bool { return i > 1 }
 	default:
 		return r.Args

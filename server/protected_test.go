@@ -4,6 +4,8 @@ import (
 	"net"
 	"testing"
 
+	"flotilla/acl"
+	"flotilla/cluster"
 	"flotilla/config"
 )
 
@@ -18,6 +20,7 @@ func TestProtectedModeIsOnByDefault(t *testing.T) {
 	}
 	var s Server
 	s.settings.Store(&settings{Config: c})
+	s.SetUsers(&cluster.Users{Users: acl.Initial()})
 	if _, refusal := s.admit(remoteSocket{}, directFace); refusal != errProtected {
 		t.Errorf("a client on another machine got %q", refusal)
 	}

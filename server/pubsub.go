@@ -115,6 +115,7 @@ func (c *conn) subscribe(kind subscriptionKind, r *command.Request) {
 		c.join(kind, string(name))
 		c.confirm(kind, "subscribe", name)
 	}
+	c.followUsers() // a change since the check has not seen these subscriptions
 }
 
 func (c *conn) unsubscribe(kind subscriptionKind, r *command.Request) {

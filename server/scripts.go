@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"flotilla/acl"
 	"flotilla/cluster"
 	"flotilla/command"
 	"flotilla/observe"
@@ -141,11 +142,14 @@ type scriptHost conn
 
 func (h *scriptHost) Prepare(r *command.Request, args [][]byte) { (*conn)(h).prepare(r, args, nil) }
 
-func (*scriptHost) Permits(*command.Request) bool { return true } // the only user may do everything
+func (h *scriptHost) Permits(r *command.Request) bool { return h.user.Check(r).Reason == acl.Allowed }
 
 func (h *scriptHost) Refusal(r *command.Request, wrote bool) string {
 	if r.Spec.Flags&command.NoScript != 0 && r.Spec != debugCommand {
 		return script.NotAllowed
+	}
+	if code, text := (*conn)(h).denial(r); code != "" {
+		return "ERR ACL failure in script: " + text
 	}
 	if r.Keys > 0 && !h.run.Owns(r.Key.Slot) {
 		return errNonLocal

@@ -10,6 +10,7 @@ package server
 
 import (
 	"cmp"
+	"container/list"
 	"maps"
 	"slices"
 	"sync"
@@ -18,6 +19,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"flotilla/acl"
 	"flotilla/cluster"
 	"flotilla/command"
 	"flotilla/config"
@@ -38,6 +40,8 @@ type Server struct {
 	listeners []listener
 
 	settings atomic.Pointer[settings]
+	users    atomic.Pointer[cluster.Users]
+	denials  acl.Log
 	pause    atomic.Pointer[pause] // nil unless CLIENT PAUSE is in force
 	stats    stats
 	commands *observe.Commands
@@ -54,9 +58,10 @@ type Server struct {
 	closing  chan struct{}
 	workers  sync.WaitGroup
 
-	mu     sync.Mutex
-	conns  map[shard.ClientID]*conn
-	lastID shard.ClientID
+	mu        sync.Mutex
+	conns     map[shard.ClientID]*conn
+	lastID    shard.ClientID
+	strangers list.List // of stranger, oldest first
 }
 
 // settings is a configuration, with what is derived from it.
@@ -160,6 +165,7 @@ func (s *Server) forget(c *conn) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.conns, c.session.Client)
+	s.fileStrangerLocked(c, false)
 }
 
 // allConns returns the connections, oldest first.
@@ -189,5 +195,6 @@ func (s *Server) upkeepLoop() {
 		}
 		s.stats.sampleRates()
 		s.sweepClients()
+		s.dropStrangers()
 	}
 }

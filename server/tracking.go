@@ -338,7 +338,7 @@ func (t *tracker) flushBroadcasts() {
 			if t.clients[id].noLoop {
 				keys = slices.DeleteFunc(slices.Clone(all), func(key string) bool { return tracked.changed[key] == id })
 			}
-			if len(keys) > 0 {
+			if keys = t.clients[id].conn.knownKeys(keys); len(keys) > 0 {
 				t.sendLocked(t.clients[id], keys)
 			}
 		}

@@ -204,8 +204,10 @@ func (c *conn) runQueue() {
 	queue := c.transaction.queue
 	c.reply.Array(len(queue))
 	for i := range queue {
-		c.commands++
-		c.call(&queue[i])
+		if c.permits(&queue[i]) {
+			c.commands++
+			c.call(&queue[i])
+		}
 	}
 }
 
