@@ -29,6 +29,14 @@ func TestPipelinePatchesKeysAndDigits(t *testing.T) {
 	}
 }
 
+func TestRequestOfSeveralCommandsAndKeys(t *testing.T) {
+	requests, replies := newPipeline("MSET $key $value:5 $next 1; GET {$key}", 2, "").patch([]key{makeKey(1), makeKey(2)})
+	want := `^\*5 \$4 MSET \$16 key:0+1 \$5 Z\d{4} \$16 key:0+2 \$1 1 \*2 \$3 GET \$18 \{key:0+1\} $`
+	if got := strings.ReplaceAll(string(requests), "\r\n", " "); !regexp.MustCompile(want).MatchString(got) || replies != 2 {
+		t.Errorf("%d replies for %s", replies, got)
+	}
+}
+
 func TestRepliesAreSkippedHoweverTheyArrive(t *testing.T) {
 	input := []byte("+OK\r\n$5\r\n-a\r\nb\r\n*2\r\n*1\r\n$0\r\n\r\n:0\r\n:12\r\n")
 	for cut := range input {
@@ -88,7 +96,7 @@ func TestReportLines(t *testing.T) {
 }
 
 func TestOptions(t *testing.T) {
-	o, err := parseOptions(strings.Fields("-rows set-32 -systems valkey soak 1m -- --durability async"))
+	o, err := parseOptions(strings.Fields("-rows ^(cluster|single)-set-32$ -systems valkey soak 1m -- --durability async"))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -26,6 +26,11 @@ func compare(ctx context.Context, o *options, out io.Writer) error {
 		}
 		for i, r := range s.rows {
 			lines = append(lines, reportLine(r, o.systems, measured[i], failed))
+			for sys, taken := range measured[i] {
+				if sys != flotilla {
+					o.peerBest[r.id] = max(o.peerBest[r.id], taken.median())
+				}
+			}
 		}
 		for sys, err := range failed {
 			failures = append(failures, fmt.Errorf("%s, %s: %w", s.rows[0].id, sys.title, err))
@@ -40,7 +45,7 @@ func compare(ctx context.Context, o *options, out io.Writer) error {
 	for _, cells := range slices.Concat([][]string{headings, slices.Repeat([]string{"---"}, len(headings))}, lines) {
 		fmt.Fprintf(out, "| %s |\n", strings.Join(cells, " | "))
 	}
-	fmt.Fprintf(out, "\nRatios are to the better peer, unless the target names one. Rates are medians of %d interleaved runs of %v (%v for types other than strings) over %d connections.\nHardware: %s\n",
+	fmt.Fprintf(out, "\nRatios are to the better peer, unless the target names one. Rates are medians of %d interleaved runs of %v (%v for the minor rows), over %d connections unless the row says otherwise.\nHardware: %s\n",
 		o.rounds, o.length, scale(o.length, briefShare), connectionCount, machine)
 	return errors.Join(failures...)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"math"
 	"math/rand/v2"
@@ -158,7 +159,7 @@ func observeConnections(ctx context.Context, bed *testbed) (observation, error) 
 		}
 		defer conn.Close()
 		var reply string
-		if _, err = conn.Write(template("EXISTS idle").encode()); err == nil {
+		if _, err = io.WriteString(conn, "EXISTS idle\r\n"); err == nil {
 			_, err = fmt.Fscanln(conn, &reply)
 		}
 		if reply != ":0" {

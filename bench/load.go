@@ -11,6 +11,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"net/netip"
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -18,7 +19,7 @@ import (
 
 const (
 	connectionCount = 48
-	inputBytes      = 64 << 10 // above the largest single value
+	inputBytes      = 64 << 10 // at first
 	pollTimeoutMs   = 100
 	stallTimeout    = 30 * time.Second
 	forever         = time.Duration(math.MaxInt64)
@@ -40,7 +41,7 @@ func (m *master) take(limit int) []key {
 
 // cycle is take, starting again when the keys run out.
 func (m *master) cycle(limit int) []key {
-	if m.next == len(m.keys) {
+	if m.next+limit > len(m.keys) {
 		m.next = 0
 	}
 	return m.take(limit)
@@ -62,9 +63,9 @@ type generator struct {
 	connections []*connection
 }
 
-func newGenerator(masters []*master) (*generator, error) {
+func newGenerator(masters []*master, connections int) (*generator, error) {
 	g := &generator{masters: masters}
-	for i := range connectionCount {
+	for i := range connections {
 		m := masters[i%len(masters)]
 		fd, err := dial(m.addr)
 		if err != nil {
@@ -91,6 +92,23 @@ func dial(addr netip.AddrPort) (fd int, err error) {
 		unix.Close(fd)
 	}
 	return fd, err
+}
+
+// variant returns a generator for the same masters with another number of connections. If it is skewed, its keys
+// follow Zipf's law.
+func (g *generator) variant(connections int, skewed bool) (*generator, error) {
+	var masters []*master
+	for _, m := range g.masters {
+		own := &master{addr: m.addr, keys: slices.Clone(m.keys)}
+		if skewed {
+			popular := zipf(len(m.keys))
+			for i := range own.keys {
+				own.keys[i] = m.keys[popular()]
+			}
+		}
+		masters = append(masters, own)
+	}
+	return newGenerator(masters, connections)
 }
 
 func (g *generator) close() {
@@ -140,7 +158,7 @@ func (g *generator) drive(ctx context.Context, p *pipeline, length time.Duration
 		}
 		var keys []key
 		if inTime {
-			keys = nextKeys(c.master, p.depth)
+			keys = nextKeys(c.master, p.depth*p.keysEach())
 		}
 		if len(keys) == 0 {
 			polls[i].Fd = -1
@@ -188,7 +206,7 @@ func awaitInput(ctx context.Context, polls []unix.PollFd, since time.Time) error
 
 func (c *connection) send(p *pipeline, keys []key) error {
 	requests, replies := p.patch(keys)
-	c.commands, c.owed = len(keys), replies
+	c.commands, c.owed = len(keys)/p.keysEach(), replies
 	for len(requests) > 0 {
 		written, err := unix.Write(c.fd, requests)
 		if err != nil && !errors.Is(err, unix.EINTR) {
@@ -200,6 +218,9 @@ func (c *connection) send(p *pipeline, keys []key) error {
 }
 
 func (c *connection) receive() error {
+	if len(c.input) == cap(c.input) {
+		c.input = slices.Grow(c.input, len(c.input))
+	}
 	size, err := unix.Read(c.fd, c.input[len(c.input):cap(c.input)])
 	if err != nil {
 		return err
@@ -213,6 +234,11 @@ func (c *connection) receive() error {
 		_, input, _ = bytes.Cut(input[used:], []byte("\n"))
 		used, owed, err = skipReplies(input, owed-1)
 	}
-	c.input, c.owed = c.input[:copy(c.input[:cap(c.input)], input[used:])], owed
+	if rest := input[used:]; len(rest) < len(c.input)+size {
+		c.input = c.input[:copy(c.input[:cap(c.input)], rest)]
+	} else {
+		c.input = rest // the start of a large value stays where it is
+	}
+	c.owed = owed
 	return err
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"os"
@@ -40,6 +41,22 @@ func residentBytes(pid int) (int64, error) {
 		return 0, fmt.Errorf("resident memory of process %d: %w", pid, err)
 	}
 	return size << 10, nil
+}
+
+// processorTime is what the servers and their finished children have used. Linux counts it in hundredths of a second.
+func (b *testbed) processorTime() (used time.Duration, err error) {
+	for _, node := range b.Nodes {
+		stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", node.Pid()))
+		if err != nil {
+			return 0, err
+		}
+		const firstTime, lastTime = 11, 14 // among the fields after the program's name
+		for _, field := range strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))[firstTime : lastTime+1] {
+			ticks, _ := strconv.Atoi(field)
+			used += time.Duration(ticks) * 10 * time.Millisecond
+		}
+	}
+	return used, nil
 }
 
 // describeMachine includes the time of a sync, which decides the write rows and exposes a temporary directory

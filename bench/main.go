@@ -24,12 +24,15 @@ const defaultSoak = 10 * time.Minute
 type options struct {
 	program      string
 	serverFlags  []string
+	peerFlags    []string
 	systems      []*system
 	scenarios    []scenario // with only the chosen rows
 	rounds       int
 	length       time.Duration
 	peerFailover bool
 	soak         time.Duration // 0 compares instead
+	// peerBest is the highest median of the peers in each row that has been measured, by id.
+	peerBest map[string]float64
 }
 
 func main() {
@@ -51,7 +54,7 @@ func main() {
 }
 
 func parseOptions(args []string) (o *options, err error) {
-	o = &options{}
+	o = &options{peerBest: map[string]float64{}}
 	if i := slices.Index(args, "--"); i >= 0 {
 		args, o.serverFlags = args[:i], args[i+1:]
 	}
@@ -60,9 +63,13 @@ func parseOptions(args []string) (o *options, err error) {
 	rows := flags.String("rows", "", "measure the rows whose ids match this `regexp`")
 	systems := flags.String("systems", "flotilla,redis,valkey", "comma-separated `list` of systems")
 	flags.IntVar(&o.rounds, "rounds", 3, "runs of each throughput row on each system")
-	seconds := flags.Float64("seconds", 2, fmt.Sprintf("length of a run; types other than strings get %g of it", briefShare))
+	seconds := flags.Float64("seconds", 2, fmt.Sprintf("length of a run; the minor rows get %g of it", briefShare))
 	shrink := flags.Int("shrink", 1, "divide the number of keys by `n`, for a trial whose figures mean little")
 	flags.BoolVar(&o.peerFailover, "peer-failover", false, "measure the peers' failover too, which takes four minutes each")
+	flags.Func("peer-flags", "further `flags` for the peers, such as \"--io-threads 4\"", func(words string) error {
+		o.peerFlags = strings.Fields(words)
+		return nil
+	})
 	flags.Usage = func() { usage(flags) }
 	_ = flags.Parse(args) // exits on an error
 
@@ -77,7 +84,7 @@ func parseOptions(args []string) (o *options, err error) {
 	}
 	o.scenarios, err = chooseRows(*rows)
 	for i := range o.scenarios {
-		o.scenarios[i].keys /= *shrink
+		o.scenarios[i].keys = (o.scenarios[i].keys + *shrink - 1) / *shrink
 	}
 	return o, err
 }

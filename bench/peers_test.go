@@ -21,7 +21,7 @@ func startTestbed(t *testing.T, s scenario) *testbed {
 }
 
 func TestEveryLoadHitsItsKeysOnRedis(t *testing.T) {
-	for _, s := range scenarios {
+	for _, s := range mainScenarios {
 		if _, ok := s.rows[0].metric.(throughput); !ok {
 			continue
 		}

@@ -2,21 +2,24 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"math/rand/v2"
+	"regexp"
 	"strconv"
 	"strings"
 
 	"flotilla/resp"
 )
 
-// A template is a command in which $key stands for a key, $value for 64 bytes and each # for a random digit.
+// A template is a request: one command, or several separated by "; ". In it $key stands for the request's key,
+// $next for a further key each time, $value for 64 bytes, $value:N for N, and each # for a random digit.
 type template string
 
 const (
 	keyBytes = 16
-	// The value ends in random digits, so that no write stores what is already there.
-	valueTemplate = "Zq3vXk9LmT0aRw7YbNc2HsJ5uEoD8fGiPx4KtWn1ClVy6MhBrAe0SdUgOjIz####"
+	// A value repeats this and ends in random digits, so that no write stores what is already there.
+	valueText = "Zq3vXk9LmT0aRw7YbNc2HsJ5uEoD8fGiPx4KtWn1ClVy6MhBrAe0SdUgOjIz"
 )
 
 type key [keyBytes]byte
@@ -29,58 +32,80 @@ func makeKey(id int) key {
 	return k
 }
 
-// encode returns the command in RESP, with room for a key.
-func (t template) encode() []byte {
-	words := strings.Fields(strings.NewReplacer("$key", keyHole, "$value", valueTemplate).Replace(string(t)))
-	var request resp.Writer
-	request.Array(len(words))
-	for _, word := range words {
-		request.BulkString(word)
-	}
-	return request.Buf
-}
+var (
+	keyHole, nextHole = strings.Repeat("?", keyBytes), strings.Repeat("!", keyBytes)
+	valueWord         = regexp.MustCompile(`^\$value(?::(\d+))?$`)
+)
 
-var keyHole = strings.Repeat("?", keyBytes)
+// encode returns the commands in RESP, with room for the keys.
+func (t template) encode() (request []byte, commands int) {
+	var out resp.Writer
+	for command := range strings.SplitSeq(strings.NewReplacer("$key", keyHole, "$next", nextHole).Replace(string(t)), "; ") {
+		words := strings.Fields(command)
+		out.Array(len(words))
+		for _, word := range words {
+			if match := valueWord.FindStringSubmatch(word); match != nil {
+				sizeBytes, _ := strconv.Atoi(cmp.Or(match[1], "64"))
+				word = strings.Repeat(valueText, sizeBytes/len(valueText)+1)[:sizeBytes-4] + "####"
+			}
+			out.BulkString(word)
+		}
+		commands++
+	}
+	return out.Buf, commands
+}
 
 // A pipeline is a run of requests that is encoded once, and patched in place before each use.
 type pipeline struct {
 	buffer       []byte // depth requests, then the trailer
 	depth        int
 	requestBytes int
-	keyOffset    int
-	digitOffsets []int
-	trailerBytes int
-	random       *rand.PCG
+	// Where each request has its holes.
+	keyOffsets, nextOffsets, digitOffsets []int
+	repliesEach, trailerReplies           int
+	random                                *rand.PCG
 }
 
 func newPipeline(command template, depth int, trailer template) *pipeline {
-	request := command.encode()
+	request, replies := command.encode()
 	p := &pipeline{
-		buffer:       bytes.Repeat(request, depth),
-		depth:        depth,
-		requestBytes: len(request),
-		keyOffset:    bytes.Index(request, []byte(keyHole)),
-		random:       rand.NewPCG(rand.Uint64(), rand.Uint64()),
-	}
-	for offset, b := range request {
-		if b == '#' {
-			p.digitOffsets = append(p.digitOffsets, offset)
-		}
+		buffer: bytes.Repeat(request, depth), depth: depth, requestBytes: len(request), repliesEach: replies,
+		keyOffsets: offsetsOf(request, keyHole), nextOffsets: offsetsOf(request, nextHole), digitOffsets: offsetsOf(request, "#"),
+		random: rand.NewPCG(rand.Uint64(), rand.Uint64()),
 	}
 	if trailer != "" {
-		encoded := trailer.encode()
-		p.buffer, p.trailerBytes = append(p.buffer, encoded...), len(encoded)
+		encoded, replies := trailer.encode()
+		p.buffer, p.trailerReplies = append(p.buffer, encoded...), replies
 	}
 	return p
 }
 
-// patch returns a request for each of up to depth keys and then the trailer, and how many replies they will get.
+func offsetsOf(request []byte, hole string) (offsets []int) {
+	for from := 0; ; {
+		at := bytes.Index(request[from:], []byte(hole))
+		if at < 0 {
+			return offsets
+		}
+		offsets, from = append(offsets, from+at), from+at+len(hole)
+	}
+}
+
+// keysEach is how many keys a request uses up.
+func (p *pipeline) keysEach() int { return 1 + len(p.nextOffsets) }
+
+// patch returns up to depth requests for the keys and then the trailer, and how many replies they will get.
 // The bytes are valid until the next call.
 func (p *pipeline) patch(keys []key) (requests []byte, replies int) {
-	requests = p.buffer[(p.depth-len(keys))*p.requestBytes:]
-	for i := range keys {
-		request := requests[i*p.requestBytes:]
-		*(*key)(request[p.keyOffset:]) = keys[i]
+	count := len(keys) / p.keysEach()
+	requests = p.buffer[(p.depth-count)*p.requestBytes:]
+	for i := range count {
+		request, own := requests[i*p.requestBytes:], keys[i*p.keysEach():]
+		for _, offset := range p.keyOffsets {
+			*(*key)(request[offset:]) = own[0]
+		}
+		for n, offset := range p.nextOffsets {
+			*(*key)(request[offset:]) = own[1+n]
+		}
 		var digits uint64
 		for _, offset := range p.digitOffsets {
 			if digits < 1000 {
@@ -89,7 +114,7 @@ func (p *pipeline) patch(keys []key) (requests []byte, replies int) {
 			request[offset], digits = '0'+byte(digits%10), digits/10
 		}
 	}
-	return requests, len(keys) + min(p.trailerBytes, 1)
+	return requests, count*p.repliesEach + p.trailerReplies
 }
 
 // skipReplies passes over the whole RESP2 values at the start of input. owed is how many values are awaited; an

@@ -28,17 +28,16 @@ const million = 1_000_000
 var setString = []template{"SET $key $value"}
 
 var clusterStrings = scenario{threeNodes, million, setString, []row{
-	{"cluster-get-32", "3 nodes, `GET`, pipeline 32", throughput{command: "GET $key", pipeline: 32, atLeast: 1.3}},
+	{"cluster-get-32", "3 nodes, `GET`, pipeline 32", throughput{command: "GET $key", pipeline: 32, atLeast: 1.5}},
 	{"cluster-get-1", "3 nodes, `GET`, no pipeline", throughput{command: "GET $key", pipeline: 1, atLeast: 1}},
 	{"cluster-set-1", "3 nodes, `SET`, no pipeline", throughput{command: "SET $key $value", write: true, pipeline: 1, atLeast: 1.5}},
 	{"cluster-set-32", "3 nodes, `SET`, pipeline 32", throughput{command: "SET $key $value", write: true, pipeline: 32, atLeast: 2}},
 }}
 
-var scenarios = append([]scenario{
+var scenarios = slices.Concat(mainScenarios, wideScenarios, cacheScenarios)
+
+var mainScenarios = []scenario{
 	clusterStrings,
-	{oneDurableNode, million, setString, []row{
-		{"single-set-32", "1 node, `SET`, pipeline 32", throughput{command: "SET $key $value", write: true, pipeline: 32, atLeast: 2}},
-	}},
 
 	// Each write nearly always changes the value: one that did not would cost no disk write.
 	collection("list", "LRANGE $key 0 9", "LPUSH $key $value", tenItems("RPUSH $key", "$value")),
@@ -82,7 +81,7 @@ var scenarios = append([]scenario{
 	}},
 	idleMessages(3),
 	idleMessages(12),
-}, cacheScenarios...)
+}
 
 // idleMessages counts what each node of an idle cluster sends.
 func idleMessages(nodes int) scenario {

@@ -194,7 +194,7 @@ func writeSteadily(ctx context.Context, owners [slots.Count]string, keys int) (s
 						clients[*owner] = redis.NewClient(&redis.Options{Addr: *owner, Protocol: 2, MaxRetries: -1, DisableIdentity: true})
 						defer clients[*owner].Close()
 					}
-					err = clients[*owner].Set(ctx, string(k[:]), valueTemplate, 0).Err()
+					err = clients[*owner].Set(ctx, string(k[:]), valueText, 0).Err()
 					if isMoved = redis.HasErrorPrefix(err, "MOVED"); isMoved {
 						*owner = strings.Fields(err.Error())[2]
 					}

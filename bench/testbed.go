@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -33,6 +34,7 @@ type shape struct {
 	clustered   bool // three shards of three copies
 	spares      int  // nodes that a row may add; a peer has them from the start, as masters without slots
 	proxied     bool
+	ownFlags    []string
 	peerFlags   []string
 	peerTrailer template // follows each pipeline of writes
 }
@@ -59,6 +61,7 @@ type testbed struct {
 	trailer   template
 	keys      int
 	observed  observation
+	waits     map[string][]time.Duration // sorted, by the row whose load was paced
 }
 
 func newTestbed(ctx context.Context, o *options, sys *system, s scenario) (*testbed, error) {
@@ -66,7 +69,7 @@ func newTestbed(ctx context.Context, o *options, sys *system, s scenario) (*test
 	if err != nil {
 		return nil, err
 	}
-	bed := &testbed{Cluster: cluster, keys: s.keys}
+	bed := &testbed{Cluster: cluster, keys: s.keys, waits: map[string][]time.Duration{}}
 	if sys != flotilla {
 		bed.trailer = s.shape.peerTrailer
 	}
@@ -79,7 +82,7 @@ func newTestbed(ctx context.Context, o *options, sys *system, s scenario) (*test
 
 func startCluster(ctx context.Context, o *options, sys *system, s shape) (*localcluster.Cluster, error) {
 	if sys == flotilla {
-		settings := localcluster.Options{Program: o.program, Flags: o.serverFlags, Spares: s.spares, Proxied: s.proxied}
+		settings := localcluster.Options{Program: o.program, Flags: slices.Concat(s.ownFlags, o.serverFlags), Spares: s.spares, Proxied: s.proxied}
 		if s.clustered {
 			settings.Nodes, settings.Sharded = 3, true
 		}
@@ -89,7 +92,7 @@ func startCluster(ctx context.Context, o *options, sys *system, s shape) (*local
 	if err != nil {
 		return nil, err
 	}
-	settings := localcluster.RedisOptions{Program: program, Flags: s.peerFlags}
+	settings := localcluster.RedisOptions{Program: program, Flags: slices.Concat(s.peerFlags, o.peerFlags)}
 	if s.clustered {
 		settings.Masters, settings.Slotless, settings.Replicas = 3+s.spares, s.spares, 2
 	}
@@ -108,11 +111,11 @@ func (b *testbed) fill(ctx context.Context, s scenario) error {
 	if err != nil {
 		return err
 	}
-	if b.generator, err = newGenerator(masters); err != nil {
+	if b.generator, err = newGenerator(masters, connectionCount); err != nil {
 		return err
 	}
 	for _, command := range s.fill {
-		if err := b.generator.once(ctx, newPipeline(command, fillPipeline, b.trailer)); err != nil {
+		if err := b.generator.once(ctx, newPipeline(command, command.fillDepth(), b.trailer)); err != nil {
 			return err
 		}
 	}
@@ -123,11 +126,17 @@ func (b *testbed) fill(ctx context.Context, s scenario) error {
 		if err != nil {
 			return err
 		}
-		if held < len(m.keys) && len(s.fill) > 0 {
+		if held < len(m.keys) && len(s.fill) > 0 && strings.Fields(string(s.fill[0]))[1] == "$key" {
 			return fmt.Errorf("%s holds %d keys of the %d written", node.Addr, held, len(m.keys))
 		}
 	}
 	return nil
+}
+
+// fillDepth keeps a pipeline of large values to about a megabyte.
+func (t template) fillDepth() int {
+	request, _ := t.encode()
+	return max(min(fillPipeline, million/len(request)), 1)
 }
 
 // dealKeys gives each of the scenario's keys to the master of its slot.
