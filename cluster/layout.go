@@ -100,6 +100,8 @@ type Layout struct {
 	Settings  map[string]Override `json:"settings,omitempty"`
 	Users     Roster              `json:"users,omitzero"`
 	Libraries [][]byte            `json:"libraries,omitempty"` // the source of each function library
+	// LibrariesVersion is the Version in which they last changed.
+	LibrariesVersion uint64 `json:"libraries_version,omitempty"`
 
 	// LastBackupUnix is when `flotilla backup` last succeeded, or 0.
 	LastBackupUnix int64 `json:"last_backup_unix,omitempty"`
@@ -173,9 +175,6 @@ type Override struct {
 	// AtStart is the start-up value that it replaced, on the node that took the command.
 	AtStart []byte `json:"at_start"`
 }
-
-// ReplicationID names the stream of a shard, on every copy and through every failover.
-func (l *Layout) ReplicationID(shard ShardID) string { return digest(l.Cluster, string(shard.Group())) }
 
 func digest(parts ...string) string {
 	sum := sha1.Sum([]byte(strings.Join(parts, " ")))

@@ -1,12 +1,14 @@
 package cluster
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"time"
 
@@ -115,6 +117,9 @@ func (n *Node) Update(change func(*Layout) error) error {
 			return nil
 		} else if err != nil {
 			return err
+		}
+		if !slices.EqualFunc(next.Libraries, current.Libraries, bytes.Equal) {
+			next.LibrariesVersion = next.Version
 		}
 		v, err := n.submit(proposal{rand.Uint64(), next})
 		switch {

@@ -29,6 +29,7 @@ const (
 	moveService         = "move"
 	weighService        = "weigh"
 	seizeService        = "seize"
+	feedService         = "feed"
 	messageService      = "messages"
 	gossipPacketService = "gossip-packets"
 	gossipStreamService = "gossip-stream"
@@ -89,6 +90,8 @@ func (n *Node) accept(hello peer.Hello) (func(net.Conn), error) {
 		return peer.Answer(n.answerWeigh), nil
 	case hello.Service == seizeService:
 		return peer.Answer(n.answerSeize), nil
+	case hello.Service == feedService:
+		return peer.Answer(n.answerFeed), nil
 	case hello.Service == reportService:
 		return peer.Answer(func(struct{}) (Report, error) { return n.report(), nil }), nil
 	case hello.Service == messageService:

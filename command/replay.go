@@ -87,7 +87,7 @@ func (c *Context) apply(r *Request) (ok bool) {
 		return len(c.Reply.Buf) > 0 && c.Reply.Buf[0] != '-'
 	}
 	switch r.Spec.Name {
-	case "multi", "exec", "ping":
+	case "multi", "exec", "ping", "replconf", "publish", "spublish", "function|restore": // most are only for Redis's replicas
 		return true
 	case "select":
 		db, ok := c.parseDB(r.Args[1])

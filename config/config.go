@@ -97,6 +97,10 @@ type Config struct {
 	SnapshotGrowthPercent int
 	BacklogBytes          int64
 
+	ReplPingPeriod     time.Duration
+	ReplTimeout        time.Duration
+	ReplicaOutputLimit OutputLimit
+
 	NotifyKeyspaceEvents string // in the canonical order of CONFIG GET
 	BusyReplyThreshold   time.Duration
 	TrackingTableMaxKeys int
@@ -105,10 +109,9 @@ type Config struct {
 	File    string   // absolute path of the configuration file, if there is one
 	Ignored []string // directives given at start-up that have no meaning here, for the caller to log once
 
-	users              []Line
-	minReplicas        int
-	replicaOutputLimit OutputLimit
-	remembered         map[string]string // values that only CONFIG GET reads, by directive name
+	users       []Line
+	minReplicas int
+	remembered  map[string]string // values that only CONFIG GET reads, by directive name
 }
 
 // Seed is the address of a founding node.

@@ -202,7 +202,7 @@ func (c *Config) outputLimit(class string) *OutputLimit {
 	case "normal":
 		return &c.NormalOutputLimit
 	case "replica", "slave":
-		return &c.replicaOutputLimit
+		return &c.ReplicaOutputLimit
 	case "pubsub":
 		return &c.PubSubOutputLimit
 	}

@@ -74,6 +74,8 @@ type Retention struct {
 	BacklogBytes  int64
 	// MaxBytes of growth, unless 0, bring the snapshot forward.
 	MaxBytes int64
+	// FirstNeeded, unless 0, is kept with all that follows it.
+	FirstNeeded Index
 }
 
 // Options describe one copy.

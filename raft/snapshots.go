@@ -1,6 +1,7 @@
 package raft
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -107,7 +108,8 @@ func (g *Group) saveMachine(draft *snapshotDraft) (Index, error) {
 // the next one sent is checked against, and the backlog. A follower that is
 // catching up holds the log back by one snapshot at most, or it might never finish.
 func (g *Group) keepFrom(previous, index Index) Index {
-	keep := min(index, g.log.reachBack(index, g.options.Retention().BacklogBytes))
+	retention := g.options.Retention()
+	keep := min(index, g.log.reachBack(index, retention.BacklogBytes), cmp.Or(retention.FirstNeeded, index))
 	// An instance that an install has just started reads the log again from the previous snapshot.
 	keep = min(keep, Index(g.instance.Load().library().AppliedIndex()))
 	g.lease.mu.Lock()

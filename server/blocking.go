@@ -141,14 +141,19 @@ func (c *conn) waitForCopies(r *command.Request) {
 
 	c.settle()
 	deadline := time.Now().Add(timeout)
-	isSafe, followers, err := c.countCopies()
+	isSafe, followers, err := c.countCopies(withLocal)
 	isDone := func() bool { return err != nil || isSafe && (followers >= wanted || c.wroteToFormerLeader()) }
 	if !isDone() && !c.inAtomic {
 		c.woken.Store(false)
 		c.beginBlocking()
+		hasAsked := false
 		for pause := time.Millisecond / 4; !isDone() && !c.closed && !c.woken.Load() && (timeout == 0 || time.Now().Before(deadline)); {
+			if isSafe && !hasAsked {
+				c.askForAcks()
+				hasAsked = true
+			}
 			c.sleep(time.Now().Add(pause))
-			isSafe, followers, err = c.countCopies()
+			isSafe, followers, err = c.countCopies(withLocal)
 			pause = min(2*pause, 10*time.Millisecond)
 		}
 		if c.endBlocking() == unblockedByError {
@@ -182,8 +187,8 @@ func (c *conn) wroteToFormerLeader() bool {
 	return false
 }
 
-// countCopies reports whether the connection's writes are committed, and the fewest followers that have them in any shard.
-func (c *conn) countCopies() (isSafe bool, followers int64, err error) {
+// countCopies reports whether the connection's writes are committed, and the fewest followers and replicas that have them in any shard.
+func (c *conn) countCopies(isOnDisk bool) (isSafe bool, followers int64, err error) {
 	writes := c.lastWrites
 	if len(writes) == 0 {
 		writes = map[*shard.Shard]*shard.Ticket{}
@@ -201,7 +206,7 @@ func (c *conn) countCopies() (isSafe bool, followers int64, err error) {
 		if err := ticket.Wait(); err != nil {
 			return false, 0, err
 		}
-		counts = append(counts, int64(local.FollowersWith(ticket)))
+		counts = append(counts, int64(local.FollowersWith(ticket)+c.server.replicas.countWith(local, ticket, isOnDisk)))
 	}
 	if len(counts) == 0 {
 		return true, 0, nil

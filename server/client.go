@@ -38,7 +38,7 @@ type profile struct {
 	inputBytes    int
 	tracking      trackingOptions
 
-	busy, blocked, paused, monitor, readOnly, noEvict, noTouch bool
+	busy, blocked, paused, monitor, replica, readOnly, noEvict, noTouch bool
 }
 
 func (p *profile) isSubscriber() bool { return p.subscriptions != [subscriptionKinds]int{} }
@@ -165,7 +165,7 @@ func (c *conn) describe(text *strings.Builder) {
 	p, unreadBytes, unreadBlocks := c.out.profile, c.out.queuedBytes, len(c.out.queue)
 	c.out.mu.Unlock()
 	flags := strings.Join(namesOf([]named{
-		{"O", p.monitor}, {"P", p.isSubscriber()}, {"x", p.queued >= 0}, {"b", p.blocked || p.paused}, {"t", p.tracking.on},
+		{"O", p.monitor}, {"S", p.replica}, {"P", p.isSubscriber()}, {"x", p.queued >= 0}, {"b", p.blocked || p.paused}, {"t", p.tracking.on},
 		{"R", c.server.tracker.isBroken(c)}, {"B", p.tracking.broadcast}, {"U", c.socket.LocalAddr().Network() == "unix"},
 		{"r", p.readOnly}, {"e", p.noEvict}, {"T", p.noTouch},
 	}), "")
@@ -191,8 +191,10 @@ type clientFilter func(*conn) bool
 func typeFilter(name []byte) (_ clientFilter, refusal string) {
 	switch wanted := strings.ToLower(string(name)); wanted {
 	case "normal", "pubsub":
-		return func(c *conn) bool { return c.profile().isSubscriber() == (wanted == "pubsub") }, ""
-	case "master", "slave", "replica":
+		return func(c *conn) bool { p := c.profile(); return !p.replica && p.isSubscriber() == (wanted == "pubsub") }, ""
+	case "slave", "replica":
+		return func(c *conn) bool { return c.profile().replica }, ""
+	case "master":
 		return func(*conn) bool { return false }, ""
 	}
 	return nil, fmt.Sprintf("ERR Unknown client type '%.128s'", name)

@@ -77,6 +77,8 @@ type conn struct {
 	subscriptions [subscriptionKinds]map[string]struct{}
 	tracking      tracking
 	meter         meter
+	syncWishes    syncWishes
+	downstream    *downstream // once it has become a replica
 }
 
 // request is a prepared command, or the reason why it is none.
@@ -117,7 +119,10 @@ func (c *conn) serve() {
 		for more := true; more && !c.closed; {
 			more = c.handleBatch()
 		}
-		c.flush(false)
+		c.flush(c.downstream != nil)
+	}
+	if c.downstream != nil {
+		c.feedReplica()
 	}
 }
 

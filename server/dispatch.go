@@ -26,6 +26,7 @@ func init() {
 	for _, group := range []map[string]handler{
 		connectionHandlers(), clientHandlers(), trackingHandlers(), adminHandlers(), clusterHandlers(),
 		transactionHandlers(), pubSubHandlers(), scriptHandlers(), observingHandlers(), aclHandlers(),
+		replicationHandlers(),
 	} {
 		maps.Copy(byName, group)
 	}

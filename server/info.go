@@ -23,6 +23,7 @@ type stats struct {
 	commands, inputBytes, outputBytes rated
 	inputLimitDrops, outputLimitDrops atomic.Int64
 	uncertainWrites                   atomic.Int64
+	fullSyncs, resumes, failedResumes atomic.Int64 // of replicas; the shards count their followers'
 	// atReset is what the shards had counted at the last CONFIG RESETSTAT.
 	atReset atomic.Pointer[shardCounts]
 }
@@ -186,6 +187,7 @@ func (c *conn) infoPersistence(t *infoText) {
 }
 
 func (c *conn) shardCounts() (sum shardCounts) {
+	sum.fullSyncs, sum.partialSyncs = c.server.stats.fullSyncs.Load(), c.server.stats.resumes.Load()
 	for _, route := range c.server.localRoutes() {
 		own := c.summary(route.Local).Stats
 		full, partial := route.Local.Group().Syncs()
@@ -201,7 +203,7 @@ func (c *conn) resetStats() {
 	s := &c.server.stats
 	for _, counter := range []*atomic.Int64{
 		&s.connections, &s.rejectedConnections, &s.commands.Int64, &s.inputBytes.Int64, &s.outputBytes.Int64,
-		&s.inputLimitDrops, &s.outputLimitDrops, &s.uncertainWrites,
+		&s.inputLimitDrops, &s.outputLimitDrops, &s.uncertainWrites, &s.failedResumes,
 	} {
 		counter.Store(0)
 	}
@@ -229,6 +231,7 @@ func (c *conn) infoStats(t *infoText) {
 	t.add("rejected_connections", s.rejectedConnections.Load())
 	since("sync_full", now.fullSyncs, before.fullSyncs)
 	since("sync_partial_ok", now.partialSyncs, before.partialSyncs)
+	t.add("sync_partial_err", s.failedResumes.Load())
 	since("expired_keys", now.Expired, before.Expired)
 	since("expired_subkeys", now.ExpiredFields, before.ExpiredFields)
 	since("evicted_keys", now.Evicted, before.Evicted)

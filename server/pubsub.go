@@ -199,7 +199,7 @@ func (c *conn) publish(kind subscriptionKind, r *command.Request) {
 	if c.settle(); kind == toShardChannel && !c.holdsShardChannel(r.Key.Slot) {
 		return
 	}
-	if c.run == nil {
+	if s.relayMessage(c.run, kind, channel, payload); c.run == nil {
 		c.session.Reply.Int(int64(s.spread(kind, channel, payload)))
 		return
 	}
@@ -232,6 +232,7 @@ func (s *Server) Receive(message []byte) {
 	if length, n := binary.Uvarint(message[1:]); n > 0 && length <= uint64(len(message)-1-n) {
 		body := message[1+n:]
 		s.broker.deliver(subscriptionKind(message[0]), body[:length], new(body[length:]))
+		s.relayMessage(nil, subscriptionKind(message[0]), body[:length], body[length:])
 	}
 }
 

@@ -1,12 +1,16 @@
 package server
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
+	"time"
 
 	"flotilla/cluster"
 	"flotilla/command"
 )
+
+const noReplicationID = "0000000000000000000000000000000000000000"
 
 // replication is the node's part in replication, as Redis's one role can express it.
 type replication struct {
@@ -16,9 +20,13 @@ type replication struct {
 	followers []follower
 }
 
+// follower is another copy of the shard, or a replica that is connected to this node.
 type follower struct {
-	*cluster.Member
+	host   string
+	port   int64
+	state  replicaState
 	offset int64
+	lag    time.Duration // since it last spoke
 }
 
 func (s *Server) isReplica() bool {
@@ -33,6 +41,11 @@ func (c *conn) replication() replication {
 	routes := c.server.node.Routes()
 	r := replication{isReplica: c.server.isReplica()}
 	at := slices.IndexFunc(routes.Shards, func(route *cluster.Route) bool { return r.isReplica || route.Leader == routes.Self })
+	for _, d := range c.server.replicas.list() {
+		if !d.wishes.wantsFileOnly {
+			r.followers = append(r.followers, d.describe())
+		}
+	}
 	if at < 0 {
 		return r
 	}
@@ -40,11 +53,14 @@ func (c *conn) replication() replication {
 		return r
 	}
 	r.offset = c.summary(r.route.Local).Offset
+	var copies []follower
 	for id, offset := range r.route.Local.FollowerOffsets() {
 		if at := slices.IndexFunc(routes.Members, func(m *cluster.Member) bool { return m.ID == cluster.NodeOf(id) }); at >= 0 {
-			r.followers = append(r.followers, follower{routes.Members[at], min(offset, r.offset)})
+			m := routes.Members[at]
+			copies = append(copies, follower{host: c.endpoint(m), port: int64(m.Address.Port), state: online, offset: min(offset, r.offset)})
 		}
 	}
+	r.followers = append(copies, r.followers...)
 	return r
 }
 
@@ -71,9 +87,10 @@ func (c *conn) role(*command.Request) {
 	out.Array(3)
 	out.BulkString("master")
 	out.Int(r.offset)
+	r.followers = slices.DeleteFunc(r.followers, func(f follower) bool { return f.state != online })
 	out.Array(len(r.followers))
 	for _, f := range r.followers {
-		writeStrings(out, []string{c.endpoint(f.Member), fmt.Sprint(f.Address.Port), fmt.Sprint(f.offset)})
+		writeStrings(out, []string{f.host, fmt.Sprint(f.port), fmt.Sprint(f.offset)})
 	}
 }
 
@@ -89,13 +106,23 @@ func (c *conn) infoReplication(t *infoText) {
 	}
 	t.add("connected_slaves", len(r.followers))
 	for i, f := range r.followers {
-		t.add(fmt.Sprint("slave", i), fmt.Sprintf("ip=%s,port=%d,state=online,offset=%d,lag=0", c.endpoint(f.Member), f.Address.Port, f.offset))
+		t.add(fmt.Sprint("slave", i), fmt.Sprintf("ip=%s,port=%d,state=%s,offset=%d,lag=%d",
+			f.host, f.port, [...]string{"wait_bgsave", "send_bulk", "online"}[f.state], f.offset, f.lag/time.Second))
 	}
-	if r.route != nil {
-		t.add("master_replid", c.server.node.Routes().Layout.ReplicationID(r.route.ID))
+	var history string
+	var from, to int64
+	if r.route != nil && r.route.Local != nil {
+		history, from, to = r.route.Local.Backlog()
 	}
+	t.add("master_failover_state", "no-failover")
+	t.add("master_replid", cmp.Or(history, noReplicationID))
+	t.add("master_replid2", noReplicationID)
 	t.add("master_repl_offset", r.offset)
+	t.add("second_repl_offset", -1)
+	t.add("repl_backlog_active", bit(history != ""))
 	t.add("repl_backlog_size", c.settings.BacklogBytes)
+	t.add("repl_backlog_first_byte_offset", from+1)
+	t.add("repl_backlog_histlen", to-from)
 	for _, route := range c.server.localRoutes() {
 		group, voters := route.Local.Group(), 0
 		for _, m := range group.Members() {

@@ -51,6 +51,7 @@ type Server struct {
 	tracker  tracker
 	monitors monitors
 	scripts  scripts
+	replicas replicas
 
 	migrating slotMarks
 

@@ -14,7 +14,7 @@ import (
 //
 // An epoch entry has its proposer's nonce in place of the position. A batch of
 // effects is cut into chunks, of which all but the last are marked partial.
-// If the batch changes which slots the shard owns, its last chunk holds the new
+// If the batch changes the shard's slots or its lineage, its last chunk holds the new
 // ownership in JSON instead of effects. Offsets do not count that.
 // A report of the keys that are being read is outside the stream, and has no position.
 type entryKind uint8

@@ -50,7 +50,8 @@ type Ticket struct {
 	// Under the shard's lock.
 	stamp     uint16
 	cutAt     time.Time
-	sizeBytes int    // set when it is cut
+	sizeBytes int    // set when it is cut,
+	endOffset int64  // as is this
 	runs      int    // that wait for it; with none and no effects, it need not be proposed
 	urgent    bool   // it is proposed at once, even if it is empty
 	ownership []byte // the shard's after this batch, if that changes it

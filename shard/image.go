@@ -17,6 +17,7 @@ import (
 const (
 	auxEpoch     = "flotilla-epoch"
 	auxOwnership = "flotilla-ownership"
+	auxMarks     = "flotilla-marks"
 	auxOffset    = "repl-offset"
 	auxDB        = "repl-stream-db"
 )
@@ -40,6 +41,9 @@ func (m machine) Restore(index raft.Index, state io.Reader) error {
 		if err == nil {
 			owned, err = decodeOwnership([]byte(aux[auxOwnership]))
 		}
+		if err == nil {
+			err = s.backlog.restore(index, aux[auxMarks])
+		}
 		if err != nil {
 			keys.Close()
 			return err
@@ -52,6 +56,7 @@ func (m machine) Restore(index raft.Index, state io.Reader) error {
 	s.committed, s.wholeIndex, s.held, s.heldBytes = position{raft.Index(epoch), offset}, index, nil, 0
 	s.ownership = owned
 	s.setOwnership(owned)
+	s.publish()
 	return nil
 }
 
@@ -63,6 +68,8 @@ type Image struct {
 	// Offset is where in the stream the effects that it lacks begin, and DB the database selected there.
 	Offset int64
 	DB     int
+	// IsForValkey may be set, to have expiring hash fields written as Valkey 9 reads them.
+	IsForValkey bool
 
 	shard     *Shard
 	ctx       context.Context
@@ -145,7 +152,13 @@ func (i *Image) Close() {
 }
 
 // Version returns the version of the format that the keys need.
-func (i *Image) Version() rdb.Version { return rdb.SnapshotVersion(i.keys) }
+func (i *Image) Version() rdb.Version {
+	version := rdb.SnapshotVersion(i.keys)
+	if version > rdb.Redis72 && i.IsForValkey {
+		return rdb.Valkey9
+	}
+	return version
+}
 
 // fields returns the auxiliary fields that say where the image stands.
 func (i *Image) fields() map[string]string {
@@ -184,7 +197,9 @@ func (m machine) Snapshot(ctx context.Context, state io.Writer) (raft.Index, err
 		return 0, fmt.Errorf("%w: %w", context.Canceled, err)
 	}
 	defer i.Close()
-	return i.index, rdb.Save(cancellable{ctx, state}, i.keys, &m.mu, i.fields())
+	fields := i.fields()
+	fields[auxMarks] = m.backlog.markSnapshot(i.mark(), m.options.Raft.Retention().BacklogBytes)
+	return i.index, rdb.Save(cancellable{ctx, state}, i.keys, &m.mu, fields)
 }
 
 type cancellable struct {

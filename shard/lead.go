@@ -95,6 +95,7 @@ func (s *Shard) cut() (at position, effects []byte) {
 	e.flying, e.open = e.open, newTicket(e.open.stamp+1)
 	e.flying.sizeBytes, e.flying.cutAt = len(effects), time.Now()
 	e.next.offset += int64(len(effects))
+	e.flying.endOffset = e.next.offset
 	e.transfer.tap(at, effects)
 	if e.flying.onCut != nil {
 		e.flying.onCut()

@@ -34,6 +34,7 @@ func (m machine) Apply(entry raft.Entry) error {
 		s.unload() // so that the keyspace is neither read nor saved
 	} else if s.heldBytes == 0 {
 		s.wholeIndex = entry.Index
+		s.publish()
 	}
 	return err
 }
@@ -47,6 +48,7 @@ func (s *Shard) applyEpoch(entry raft.Entry, nonce uint64) error {
 		return raft.ErrDiverged
 	}
 	s.committed.epoch, s.held, s.heldBytes = entry.Index, nil, 0
+	s.ownership.Lineage.enterEpoch(entry.Term, nonce)
 	if nonce == s.claim {
 		s.beginEpoch(entry.Term)
 	}

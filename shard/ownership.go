@@ -45,6 +45,8 @@ type ownership struct {
 	Owned slots.Ranges `json:"owned"`
 	Move  Move         `json:"move"`
 	Phase Phase        `json:"phase"`
+
+	Lineage lineage `json:"lineage,omitzero"`
 }
 
 var errStaleMove = errors.New("the shard has begun a later move")
@@ -143,6 +145,9 @@ func (s *Shard) step(move Move, next Phase) (Phase, error) {
 	}
 	if after := s.ownership.after(move, next); after.phaseOf(move) != s.ownership.phaseOf(move) {
 		s.logger.Info("a move of slots is "+string(next), zap.Uint64("move", move.ID))
+		if next == Owned || next == Claimed || after.stored().Len() < s.ownership.stored().Len() {
+			after.Lineage.branch(s.own.nonce)
+		}
 		s.setOwnership(after)
 		s.own.open.ownership, s.own.open.wide = after.encode(), true
 	}

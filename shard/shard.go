@@ -119,6 +119,11 @@ type Shard struct {
 	held       []byte     // those chunks, unless they are this copy's own
 	replay     command.Context
 
+	// For replicas.
+	backlog  backlog
+	fedAt    atomic.Pointer[time.Time]
+	pingedAt time.Time
+
 	// What upkeep saw at its last tick.
 	hearsLeader  bool
 	offsetAtTick int64
@@ -139,6 +144,9 @@ type Shard struct {
 
 // Open opens a copy's files and starts it. It loads in the background.
 func Open(options Options) (*Shard, error) {
+	var s *Shard
+	retention := options.Raft.Retention
+	options.Raft.Retention = func() raft.Retention { return s.backlog.retain(retention()) } // not called before Start
 	group, err := raft.Open(options.Raft)
 	if err != nil {
 		return nil, err
@@ -146,13 +154,14 @@ func Open(options Options) (*Shard, error) {
 	if options.Now == nil {
 		options.Now = time.Now
 	}
-	s := &Shard{
+	s = &Shard{
 		options: options, group: group, logger: options.Raft.Logger,
 		work: make(chan struct{}, 1), changed: make(chan struct{}), watches: map[keyID]map[*Watch]struct{}{},
 		imageTurn: make(chan struct{}, 1),
 	}
 	s.ctx, s.stop = context.WithCancel(context.Background())
 	s.summary.Store(&Summary{})
+	s.backlog.feeds = map[*Feed]struct{}{}
 	s.replay = command.Context{
 		Mode: command.Replaying, Clustered: options.Clustered, Reply: &resp.Writer{Proto: 2},
 		Observer: replayObserver{s}, Settings: command.DefaultSettings(),
