@@ -59,6 +59,7 @@ type Context struct {
 	Settings  *Settings
 	MayBlock  bool // false in transactions and scripts
 	NoTouch   bool // lookups do not count as uses of keys
+	Importing bool // the command is another server's effect, so nothing counts as expired
 
 	// Blocked is set, with no reply written, by a blocking command that found nothing.
 	Blocked *Wait

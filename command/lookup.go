@@ -94,13 +94,16 @@ func (c *Context) checkType(e *store.Entry, t store.Type) bool {
 
 // hasExpired reports whether something with that expiry time, or NoExpiry, is gone.
 func (c *Context) hasExpired(atUnixMs int64) bool {
-	return atUnixMs != store.NoExpiry && atUnixMs < c.NowUnixMs && c.Mode != Replaying
+	return atUnixMs != store.NoExpiry && atUnixMs < c.NowUnixMs && !c.isRepeating()
 }
 
 // isPast reports whether giving something that expiry time deletes it at once.
 func (c *Context) isPast(atUnixMs int64) bool {
-	return atUnixMs <= 0 || atUnixMs <= c.NowUnixMs && c.Mode != Replaying
+	return atUnixMs <= 0 || atUnixMs <= c.NowUnixMs && !c.isRepeating()
 }
+
+// isRepeating reports whether the command has already happened elsewhere, by the clock that counts.
+func (c *Context) isRepeating() bool { return c.Mode == Replaying || c.Importing }
 
 // expire deletes a key whose time has passed.
 func (c *Context) expire(e *store.Entry) {

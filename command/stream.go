@@ -99,7 +99,7 @@ func (o *trimOptions) finish(c *Context, required bool) (ok bool) {
 		return c.fail("ERR syntax error, LIMIT cannot be used without specifying a trimming strategy")
 	case required && !o.trims:
 		return c.fail("ERR syntax error, XTRIM must be called with a trimming strategy")
-	case c.Mode == Replaying: // Redis leaves LIMIT in the exact trims that it sends its replicas
+	case c.isRepeating(): // Redis leaves LIMIT in the exact trims that it sends its replicas
 		o.Limit = 0
 	case o.limited:
 		return o.WholeNodes || c.fail("ERR syntax error, LIMIT cannot be used without the special ~ option")

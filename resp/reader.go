@@ -74,6 +74,12 @@ type span struct{ from, to int }
 // Buffered returns the number of bytes received that Next has not yet returned.
 func (r *Reader) Buffered() int { return len(r.buf) - r.start }
 
+// Reset starts afresh on bytes that have all been received, in place of Fill.
+func (r *Reader) Reset(received []byte) {
+	clear(r.args)
+	*r = Reader{MaxBulkBytes: r.MaxBulkBytes, buf: received, args: r.args[:0], spans: r.spans[:0]}
+}
+
 // Fill calls src.Read once. It invalidates everything that Next has returned.
 func (r *Reader) Fill(src io.Reader) error {
 	limit := cmp.Or(r.MaxBufferBytes, defaultMaxBufferBytes)

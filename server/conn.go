@@ -79,6 +79,7 @@ type conn struct {
 	meter         meter
 	syncWishes    syncWishes
 	downstream    *downstream // once it has become a replica
+	intake        intake
 }
 
 // request is a prepared command, or the reason why it is none.

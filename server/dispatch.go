@@ -27,6 +27,7 @@ func init() {
 		connectionHandlers(), clientHandlers(), trackingHandlers(), adminHandlers(), clusterHandlers(),
 		transactionHandlers(), pubSubHandlers(), scriptHandlers(), observingHandlers(), aclHandlers(),
 		replicationHandlers(),
+		intakeHandlers(),
 	} {
 		maps.Copy(byName, group)
 	}

@@ -123,4 +123,5 @@ func (c *conn) trim() {
 		c.reply.Buf = nil
 	}
 	c.batch, c.keys, c.pending = nil, nil, nil
+	c.intake = intake{staged: c.intake.staged}
 }

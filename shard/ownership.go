@@ -47,6 +47,7 @@ type ownership struct {
 	Phase Phase        `json:"phase"`
 
 	Lineage lineage `json:"lineage,omitzero"`
+	intake
 }
 
 var errStaleMove = errors.New("the shard has begun a later move")

@@ -119,8 +119,12 @@ func (r *Run) execute(session *Session, request *command.Request) (wrote bool, b
 	c, before := &r.context, len(r.effects.Buf)
 	r.session, r.changed, c.NoTouch = session, false, session.NoTouch
 	c.DB, c.Reply, c.MayBlock, c.Blocked = session.DB, session.Reply, r.leading && !r.atomic, nil
+	mode := c.Mode
+	if r.shard.holdsExpiry(c.NowUnixMs) && request.Spec.Flags&command.Write == 0 {
+		c.Mode = command.Stale // an expired key looks absent, and stays
+	}
 	c.Execute(request)
-	if request.Keys == 0 {
+	if c.Mode = mode; request.Keys == 0 {
 		r.dependOnAll()
 	}
 	// Some writes, such as a consumer group's, are not changes for WATCH. Reads must wait for them all the same.

@@ -148,7 +148,7 @@ func (s *Shard) mayTidy() bool {
 
 func (s *Shard) expire() (more bool) {
 	s.mu.Lock()
-	if !s.mayTidy() || s.PauseExpiry.Load() || s.ownership.Phase == Arriving {
+	if !s.mayTidy() || s.PauseExpiry.Load() || s.ownership.Phase == Arriving || s.holdsExpiry(s.options.Now().UnixMilli()) {
 		s.mu.Unlock()
 		return false
 	}
