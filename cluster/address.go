@@ -21,6 +21,7 @@ type Address struct {
 	Port     int    `json:"port"`
 	Peer     string `json:"peer"` // host:port, for other nodes
 	Zone     string `json:"zone,omitempty"`
+	Pod      string `json:"pod,omitempty"` // which outlasts the IP, and so says whose place a blank node has
 }
 
 func (a Address) String() string { return hostPort(a.IP, a.Port) }
@@ -89,8 +90,10 @@ func peerBind(c *config.Config) []string {
 
 // ownAddress works out what this node announces.
 func ownAddress(c *config.Config) Address {
-	a := Address{IP: cmp.Or(c.AnnounceIP, reachableHost(c.Bind, c.Join, len(c.Join) > 0 || c.ClusterSecret != "")), Hostname: c.AnnounceHostname, Port: cmp.Or(c.AnnouncePort, c.Port)}
-	a.Zone = c.Zone
+	a := Address{IP: c.AnnounceIP, Hostname: c.AnnounceHostname, Port: cmp.Or(c.AnnouncePort, c.Port)}
+	if a.Zone, a.Pod = c.Zone, c.KubernetesPod; a.IP == "" {
+		a.IP = reachableHost(c.Bind, c.Join, len(c.Join) > 0 || c.ClusterSecret != "")
+	}
 	peerHost := a.IP
 	if c.ClusterSecret == "" {
 		peerHost = peerBind(c)[0]

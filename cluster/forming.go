@@ -136,7 +136,7 @@ func (n *Node) contactRound(timeout time.Duration) error {
 	defer cancel()
 	ours := n.greeting()
 	contacts := inParallel(n.start.Join, func(seed config.Seed) (c contact) {
-		conn, err := n.dialAddr(ctx, hostPort(seed.Host, seed.PeerPort), peer.Hello{Service: contactService})
+		conn, err := n.dialAddr(ctx, hostPort(n.host.Locate(seed.Host), seed.PeerPort), peer.Hello{Service: contactService})
 		if c.err = err; err == nil {
 			c.greeting, c.err = peer.Call[greeting](ctx, conn, ours)
 		}

@@ -26,6 +26,7 @@ type card struct {
 	Copies   map[GroupID]copyCard `json:"copies,omitempty"`
 
 	MemoryLimit int64 `json:"memory_limit,omitempty"` // in bytes
+	Withdrawing bool  `json:"withdrawing,omitempty"`
 }
 
 type copyCard struct {
@@ -45,6 +46,7 @@ func (n *Node) refreshCard() {
 	own := card{
 		Node: n.id, Starts: n.record.Starts, Revision: old.Revision + 1, Address: n.address,
 		Aside: time.Now().Before(n.asideUntil), Copies: map[GroupID]copyCard{}, MemoryLimit: n.MemoryLimit(),
+		Withdrawing: n.isWithdrawing.Load(),
 	}
 	if l := n.record.Layout; l != nil {
 		own.Layout = l.Version
@@ -62,7 +64,7 @@ func (n *Node) refreshCard() {
 		own.Copies[id] = mine
 	}
 	isNews := own.Starts != old.Starts || own.Layout != old.Layout || own.Aside != old.Aside || own.MemoryLimit != old.MemoryLimit ||
-		!slices.Equal(own.Landed, old.Landed) || !maps.Equal(own.Copies, old.Copies)
+		own.Withdrawing != old.Withdrawing || !slices.Equal(own.Landed, old.Landed) || !maps.Equal(own.Copies, old.Copies)
 	if isNews {
 		n.cards[n.id] = own
 	}

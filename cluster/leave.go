@@ -16,6 +16,28 @@ import (
 // once that has begun. With force, it does so even if they are too few or too small.
 func (n *Node) Leave(force bool) error { return n.drain(n.id, force) }
 
+// Evacuate is Leave for a node that is going to be switched off in any case, until only so many
+// remain. It accepts fewer copies and absent nodes, but not that the data will not fit.
+func (n *Node) Evacuate(remaining int) error {
+	status := n.Status()
+	if err := checkMemory(status, status.Nodes, remaining, min(n.Layout().Copies, remaining)); err != nil {
+		return err
+	}
+	return n.Leave(true)
+}
+
+// IsMember reports whether the node has joined a cluster, and not left it.
+func (n *Node) IsMember() bool {
+	l := n.Layout()
+	return l != nil && !l.hasEnded(n.id)
+}
+
+// HasLeft reports whether the node's drain is over, and its directory says so.
+func (n *Node) HasLeft() bool {
+	l := n.enacted.Load()
+	return l != nil && l.hasEnded(n.id)
+}
+
 func (n *Node) drain(node NodeID, force bool) error {
 	status := n.Status()
 	return n.Update(func(l *Layout) error {
@@ -41,18 +63,23 @@ func checkRoom(status Status, rest []NodeID, copies int) error {
 	if len(rest) < copies {
 		return fmt.Errorf("%d nodes would be left for %d copies", len(rest), copies)
 	}
+	nodes := slices.DeleteFunc(slices.Clone(status.Nodes), func(node NodeStatus) bool { return !slices.Contains(rest, node.ID) })
+	if at := slices.IndexFunc(nodes, func(node NodeStatus) bool { return !node.Reachable }); at >= 0 {
+		return fmt.Errorf("%s is unreachable", nodes[at].Address)
+	}
+	return checkMemory(status, nodes, len(rest), copies)
+}
+
+// checkMemory says which of the nodes is too small for its share, if the data is left to so many.
+func checkMemory(status Status, nodes []NodeStatus, remaining, copies int) error {
 	var dataBytes, largestBytes int64
 	for _, s := range status.Shards {
 		dataBytes, largestBytes = dataBytes+s.UsedBytes, max(largestBytes, s.UsedBytes)
 	}
-	neededBytes := max(dataBytes*int64(copies)/int64(len(rest)), largestBytes)
+	neededBytes := max(dataBytes*int64(copies)/int64(remaining), largestBytes)
 	const usablePercent = 80
-	for _, node := range status.Nodes {
-		switch {
-		case !slices.Contains(rest, node.ID):
-		case !node.Reachable:
-			return fmt.Errorf("%s is unreachable", node.Address)
-		case node.MemoryBytes > 0 && neededBytes > node.MemoryBytes/100*usablePercent:
+	for _, node := range nodes {
+		if node.MemoryBytes > 0 && neededBytes > node.MemoryBytes/100*usablePercent {
 			return fmt.Errorf("each node would hold about %s, which is over %d%% of the %s that %s has",
 				humanize.IBytes(uint64(neededBytes)), usablePercent, humanize.IBytes(uint64(node.MemoryBytes)), node.Address)
 		}

@@ -39,12 +39,7 @@ func isObsolete(member raft.CopyID, wanted []wantedCopy) bool {
 // nextMembershipStep adds a copy as a learner, promotes it once it has caught up, and
 // only then removes the one that it replaces. No step leaves the group without a live majority.
 func nextMembershipStep(members []raft.Member, wanted []wantedCopy, self raft.CopyID) (membershipStep, raft.CopyID) {
-	var voters, live int
-	for _, m := range members {
-		if m.Voter {
-			voters, live = voters+1, live+count(m.Live)
-		}
-	}
+	voters, live := countVoters(members)
 	allVote := true
 	for _, w := range wanted {
 		at := slices.IndexFunc(members, func(m raft.Member) bool { return NodeOf(m.ID) == w.node && !isObsolete(m.ID, wanted) })
@@ -57,11 +52,24 @@ func nextMembershipStep(members []raft.Member, wanted []wantedCopy, self raft.Co
 		allVote = allVote && at >= 0 && members[at].Voter
 	}
 	for _, m := range members {
-		if m.ID != self && isObsolete(m.ID, wanted) && (!m.Voter || allVote && live-count(m.Live) > (voters-1)/2) {
+		if m.ID != self && isObsolete(m.ID, wanted) && (!m.Voter || allVote) && canSpare(members, m) {
 			return remove, m.ID
 		}
 	}
 	return noStep, ""
+}
+
+func countVoters(members []raft.Member) (voters, live int) {
+	for _, m := range members {
+		voters, live = voters+count(m.Voter), live+count(m.Voter && m.Live)
+	}
+	return voters, live
+}
+
+// canSpare reports whether removing a member leaves a live majority, or makes no difference to it.
+func canSpare(members []raft.Member, m raft.Member) bool {
+	voters, live := countVoters(members)
+	return !m.Voter || live-count(m.Live) > (voters-1)/2
 }
 
 // isAsWanted reports whether the members are the wanted copies, and all vote.

@@ -36,6 +36,8 @@ type Host interface {
 	shard.Witness
 	// Receive takes a message that another node broadcast.
 	Receive(message []byte)
+	// Locate returns where to dial a host of the join list, if it knows better than DNS, and otherwise the host.
+	Locate(host string) string
 	// Configure is called at the start and after each change to the layout, one call at a time.
 	Configure(settings *config.Config, libraries [][]byte)
 	// SetUsers is called as Configure is, when the users have changed.
@@ -84,7 +86,8 @@ type Node struct {
 	aclFileMu sync.Mutex
 
 	// askedToLeave covers a departure so quick that the layout which announced it is never put into effect here.
-	askedToLeave atomic.Bool
+	askedToLeave  atomic.Bool
+	isWithdrawing atomic.Bool
 
 	mu            sync.Mutex
 	record        *record

@@ -264,14 +264,19 @@ func (j *judge) shard(placed ShardLayout) ShardStatus {
 	return s
 }
 
-// group finds a group's leader, and counts the copies that vote and keep up.
-func (j *judge) group(id GroupID, holders []NodeID) (leader NodeID, lead CopyReport, copies int) {
+// leader finds the copy that serves a group, if one does.
+func (j *judge) leader(id GroupID) (leader NodeID, lead CopyReport) {
 	for node, r := range j.reports {
 		if r != nil && r.Copies[id].Serving && r.Copies[id].Term > lead.Term {
 			leader, lead = node, r.Copies[id]
 		}
 	}
-	if leader == "" {
+	return leader, lead
+}
+
+// group finds a group's leader, and counts the copies that vote and keep up.
+func (j *judge) group(id GroupID, holders []NodeID) (leader NodeID, lead CopyReport, copies int) {
+	if leader, lead = j.leader(id); leader == "" {
 		j.problem("%s has no leader", id)
 		return leader, lead, 0
 	}

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -127,7 +128,7 @@ func (n *Node) sightings() map[NodeID]sighting {
 		}
 		seen[node] = sighting{
 			alive: alive, overdue: !alive && replaceAfter > 0 && time.Since(n.missingSince[node]) > replaceAfter,
-			addr: c.Address.Peer, zone: c.Address.Zone,
+			addr: cmp.Or(c.Address.Pod, c.Address.Peer), zone: c.Address.Zone,
 		}
 	}
 	return seen
@@ -163,8 +164,12 @@ func (n *Node) tend(c *localCopy, l *Layout) (changed bool) {
 	if len(wanted) == 0 {
 		return false // the shard has ended
 	}
+	step, id := nextMembershipStep(members, wanted, c.group.ID())
+	if hurried := nextWithdrawal(members, n.departures(l), c.group.ID()); hurried != "" {
+		step, id = remove, hurried
+	}
 	var err error
-	switch step, id := nextMembershipStep(members, wanted, c.group.ID()); step {
+	switch step {
 	case addLearner:
 		err = c.group.AddLearner(ctx, id)
 	case promote:
@@ -210,7 +215,9 @@ func (n *Node) wantedCopies(l *Layout, id GroupID) (wanted []wantedCopy) {
 	defer n.mu.Unlock()
 	for _, node := range l.holders(id) {
 		c := n.cards[node]
-		wanted = append(wanted, wantedCopy{node: node, id: c.Copies[id].ID, alive: n.alive[node], aside: c.Aside || c.Copies[id].DiskFails})
+		wanted = append(wanted, wantedCopy{
+			node: node, id: c.Copies[id].ID, alive: n.alive[node] && !c.Withdrawing, aside: c.Aside || c.Withdrawing || c.Copies[id].DiskFails,
+		})
 	}
 	return wanted
 }

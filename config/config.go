@@ -54,6 +54,10 @@ type Config struct {
 	AnnounceBusPort       int
 	PreferredEndpointType string // ip, hostname or unknown-endpoint
 
+	KubernetesPod        string // empty outside a StatefulSet
+	KubernetesAPI        string
+	KubernetesAccountDir string
+
 	RequirePass        string
 	ClusterSecret      string
 	OtherClusterSecret string

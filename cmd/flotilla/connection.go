@@ -57,7 +57,7 @@ func (c *connection) complete() error {
 	return errors.Join(c.readPassword(), c.readTLS())
 }
 
-func (c *connection) readPassword() error {
+func (c *connection) readPassword() (err error) {
 	if c.passwordFile == "" {
 		c.password = cmp.Or(c.password, os.Getenv(c.passwordVariable()))
 		return nil
@@ -65,12 +65,8 @@ func (c *connection) readPassword() error {
 	if c.password != "" {
 		return fmt.Errorf("give --%spassword or --%[1]spassword-file, not both", c.flagPrefix)
 	}
-	text, err := config.ReadText(c.passwordFile)
-	if err != nil {
+	if c.password, err = config.ReadSecret(c.passwordFile); err != nil {
 		return fmt.Errorf("--%spassword-file: %w", c.flagPrefix, err)
-	}
-	if c.password = strings.TrimRight(text, "\r\n"); c.password == "" || strings.ContainsAny(c.password, "\r\n") {
-		return fmt.Errorf("--%spassword-file: %s must hold one line, the password", c.flagPrefix, c.passwordFile)
 	}
 	return nil
 }

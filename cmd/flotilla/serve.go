@@ -77,11 +77,18 @@ func serve(ctx context.Context, c *config.Config) (err error) {
 		return err
 	}
 	defer web.Close()
+	// A pod may go on for long after the signal.
+	running, stop := context.WithCancel(context.WithoutCancel(ctx))
+	defer stop()
+	machine, err := openPlatform(running, c, logger)
+	if err != nil {
+		return err
+	}
 	front, err := server.New(c, logger)
 	if err != nil {
 		return err
 	}
-	node, err := cluster.Open(c, host{front, level}, logger)
+	node, err := cluster.Open(c, host{front, machine, level}, logger)
 	if err != nil {
 		front.Close()
 		return err
@@ -93,13 +100,17 @@ func serve(ctx context.Context, c *config.Config) (err error) {
 			defer os.Remove(c.PidFile)
 		}
 	}
-	go paceCollector(ctx, node.MemoryLimit)
+	go paceCollector(running, node.MemoryLimit)
 	front.Serve(node)
 	web.Attach(node)
 	logger.Info("ready", zap.String("node", node.ID().Short()), zap.Stringer("address", node.Routes().Self.Address), zap.String("dir", c.Dir))
 
+	go func() {
+		machine.Attend(ctx, node)
+		stop()
+	}()
 	select {
-	case <-ctx.Done():
+	case <-running.Done():
 	case <-front.ShutdownRequested():
 	case err = <-node.Failed():
 	}
@@ -118,6 +129,7 @@ func serve(ctx context.Context, c *config.Config) (err error) {
 // host lets CONFIG SET loglevel take effect.
 type host struct {
 	*server.Server
+	platform
 	level zap.AtomicLevel
 }
 
