@@ -1,4 +1,8 @@
 // Package certs turns certificate files into TLS configurations.
+//
+// A Store follows a node's files and settings. Each handshake gets the latest that
+// were good: a pair or a set of authorities that cannot be read leaves the previous
+// one in use, and never loosens a check. Open connections are not affected.
 package certs
 
 import (

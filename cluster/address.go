@@ -18,13 +18,42 @@ import (
 type Address struct {
 	IP       string `json:"ip"` // for clients; cluster-announce-ip may also be a name
 	Hostname string `json:"hostname,omitempty"`
-	Port     int    `json:"port"`
-	Peer     string `json:"peer"` // host:port, for other nodes
-	Zone     string `json:"zone,omitempty"`
-	Pod      string `json:"pod,omitempty"` // which outlasts the IP, and so says whose place a blank node has
+	Ports
+	Peer string `json:"peer"` // host:port, for other nodes
+	Zone string `json:"zone,omitempty"`
+	Pod  string `json:"pod,omitempty"` // which outlasts the IP, and so says whose place a blank node has
 }
 
-func (a Address) String() string { return hostPort(a.IP, a.Port) }
+// Ports are those of one service, without and with TLS. Either may be 0.
+type Ports struct {
+	Port    int `json:"port"`
+	TLSPort int `json:"tls_port,omitempty"`
+}
+
+// For returns the port for a client that does or does not use TLS, or the other if there is only that.
+func (p Ports) For(usesTLS bool) int {
+	if usesTLS {
+		return cmp.Or(p.TLSPort, p.Port)
+	}
+	return cmp.Or(p.Port, p.TLSPort)
+}
+
+// announcedAs replaces the ports that are open. If there is only one for TLS, either directive describes it.
+func (p Ports) announcedAs(as Ports) Ports {
+	if p.Port == 0 {
+		as.TLSPort = as.For(true)
+	} else {
+		p.Port = cmp.Or(as.Port, p.Port)
+	}
+	if p.TLSPort != 0 {
+		p.TLSPort = cmp.Or(as.TLSPort, p.TLSPort)
+	}
+	return p
+}
+
+func (a Address) String() string { return a.hostPort(false) }
+
+func (a Address) hostPort(usesTLS bool) string { return hostPort(a.IP, a.For(usesTLS)) }
 
 func hostPort(host string, port int) string { return net.JoinHostPort(host, strconv.Itoa(port)) }
 
@@ -90,7 +119,8 @@ func peerBind(c *config.Config) []string {
 
 // ownAddress works out what this node announces.
 func ownAddress(c *config.Config) Address {
-	a := Address{IP: c.AnnounceIP, Hostname: c.AnnounceHostname, Port: cmp.Or(c.AnnouncePort, c.Port)}
+	a := Address{IP: c.AnnounceIP, Hostname: c.AnnounceHostname}
+	a.Ports = Ports{c.Port, c.TLSPort}.announcedAs(Ports{c.AnnouncePort, c.AnnounceTLSPort})
 	if a.Zone, a.Pod = c.Zone, c.KubernetesPod; a.IP == "" {
 		a.IP = reachableHost(c.Bind, c.Join, len(c.Join) > 0 || c.ClusterSecret != "")
 	}

@@ -7,6 +7,25 @@ import (
 	"flotilla/config"
 )
 
+func TestAnnouncedPortsReplaceOnlyOpenOnes(t *testing.T) {
+	for flags, want := range map[string]Ports{
+		"--port 1 --cluster-announce-tls-port 4":                                        {1, 0},
+		"--port 1 --tls-port 2 --cluster-announce-port 3":                               {3, 2},
+		"--port 1 --tls-port 2 --cluster-announce-tls-port 4":                           {1, 4},
+		"--port 0 --tls-port 2":                                                         {0, 2},
+		"--port 0 --tls-port 2 --cluster-announce-port 3":                               {0, 3},
+		"--port 0 --tls-port 2 --cluster-announce-port 3 --cluster-announce-tls-port 4": {0, 4},
+	} {
+		c, err := config.Load(strings.Fields(flags), nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := ownAddress(c).Ports; got != want {
+			t.Errorf("with %q, they are %+v", flags, got)
+		}
+	}
+}
+
 func TestThePeerPortLeavesLoopbackOnlyWithAClusterSecret(t *testing.T) {
 	for flags, want := range map[string]string{
 		"":                                    "127.0.0.1",

@@ -128,9 +128,15 @@ func Version() string {
 }
 
 // Status judges the cluster's health.
-func (n *Node) Status() Status {
+func (n *Node) Status() Status { return n.StatusFor(false) }
+
+// StatusFor is Status with the addresses that suit a client that does or does not use TLS.
+func (n *Node) StatusFor(usesTLS bool) Status {
 	s := Status{Self: n.id, Nodes: []NodeStatus{}, Shards: []ShardStatus{}, Moves: []Move{}}
 	if j := n.survey(); j != nil {
+		for _, m := range n.Routes().Members {
+			j.names[m.ID] = m.Address.hostPort(usesTLS)
+		}
 		s.CapacityBytes = n.Routes().CapacityBytes()
 		return j.status(s)
 	}

@@ -8,6 +8,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -28,7 +29,7 @@ const PeerPortOffset = 10000
 
 // Config holds the value of every directive.
 type Config struct {
-	Port           int
+	Port           int // 0 leaves only TLSPort
 	GatewayPort    int // 0 is off, as for the next two
 	SentinelPort   int
 	HTTPPort       int
@@ -38,6 +39,8 @@ type Config struct {
 	Databases      int
 	UnixSocket     string
 	UnixSocketPerm fs.FileMode // 0 leaves the mode to the umask
+
+	TLSPort, TLSGatewayPort, TLSSentinelPort, TLSHTTPPort int
 
 	ClusterEnabled bool
 	ClusterPort    int // as given: see PeerPort
@@ -51,6 +54,7 @@ type Config struct {
 	AnnounceIP            string
 	AnnounceHostname      string
 	AnnouncePort          int
+	AnnounceTLSPort       int
 	AnnounceBusPort       int
 	PreferredEndpointType string // ip, hostname or unknown-endpoint
 
@@ -113,6 +117,8 @@ type Config struct {
 	File    string   // absolute path of the configuration file, if there is one
 	Ignored []string // directives given at start-up that have no meaning here, for the caller to log once
 
+	tls         TLS
+	tlsCluster  bool
 	users       []Line
 	minReplicas int
 	remembered  map[string]string // values that only CONFIG GET reads, by directive name
@@ -161,12 +167,15 @@ type OutputLimit struct {
 // Setting is a directive's name and its value as text.
 type Setting struct{ Name, Value string }
 
+// ClientPort returns the port by which a join list names this node.
+func (c *Config) ClientPort() int { return cmp.Or(c.Port, c.TLSPort) }
+
 // PeerPort returns the port on which this node listens for other nodes.
 func (c *Config) PeerPort() int {
 	if c.ClusterPort != 0 {
 		return c.ClusterPort
 	}
-	return c.Port + PeerPortOffset
+	return c.ClientPort() + PeerPortOffset
 }
 
 // Get answers CONFIG GET: the directives that match any of the glob patterns, in any letter case. An alias
@@ -236,13 +245,22 @@ func setError(name string, cause error) error {
 
 // conflict checks the rules that span directives, and names the directive to blame.
 func (c *Config) conflict() (name string, err error) {
+	if c.ClientPort() == 0 {
+		return "port", errors.New("0 needs tls-port: a node is known by its TCP address; bind 127.0.0.1 keeps it local")
+	}
 	if c.PeerPort() > maxPort {
-		return "port", fmt.Errorf("the peer port would be %d, which is above %d; set cluster-port or use a lower port", c.PeerPort(), maxPort)
+		if name = "port"; c.Port == 0 {
+			name = "tls-port"
+		}
+		return name, fmt.Errorf("the peer port would be %d, which is above %d; set cluster-port or use a lower port", c.PeerPort(), maxPort)
 	}
 	if name, err := c.sharedPort(); err != nil {
 		return name, err
 	}
 	if c.ClusterSecret == "" {
+		if c.tlsCluster {
+			return "tls-cluster", errors.New("set the same cluster-secret on every node: that, and not a certificate, secures the traffic between nodes")
+		}
 		for _, seed := range c.Join {
 			if !isLoopback(seed.Host) {
 				return "join", fmt.Errorf("%s is not a loopback address; set the same cluster-secret on every node", seed.Host)
@@ -267,6 +285,7 @@ func (c *Config) sharedPort() (name string, err error) {
 	}{
 		{"port", c.Port}, {"cluster-port", c.PeerPort()},
 		{"gateway-port", c.GatewayPort}, {"sentinel-port", c.SentinelPort}, {"http-port", c.HTTPPort},
+		{"tls-port", c.TLSPort}, {"tls-gateway-port", c.TLSGatewayPort}, {"tls-sentinel-port", c.TLSSentinelPort}, {"tls-http-port", c.TLSHTTPPort},
 	} {
 		if other := names[listener.port]; other != "" && listener.port != 0 {
 			return listener.name, errors.New("must differ from " + other)

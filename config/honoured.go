@@ -11,8 +11,8 @@ import (
 var honoured = []section{
 	{"Listening", []directive{
 		{name: "port", initial: "6379",
-			help:    "TCP port for clients.",
-			binding: clientPort.in(func(c *Config) *int { return &c.Port })},
+			help:    "TCP port for clients; 0 leaves only `tls-port`.",
+			binding: optionalPort.in(func(c *Config) *int { return &c.Port })},
 		{name: "gateway-port", initial: "0",
 			help:    "TCP port on which the whole cluster is one standalone Redis; 0 means none.",
 			binding: optionalPort.in(func(c *Config) *int { return &c.GatewayPort })},
@@ -59,7 +59,7 @@ var honoured = []section{
 			binding: enum([]string{Quorum.String(), Async.String()}, []Durability{Quorum, Async}).
 				in(func(c *Config) *Durability { return &c.Durability })},
 		{name: "cluster-port", initial: "0",
-			help:    "TCP port for other nodes; 0 means `port` + 10000.",
+			help:    "TCP port for other nodes; 0 means `port`, or without that `tls-port`, + 10000.",
 			binding: optionalPort.in(func(c *Config) *int { return &c.ClusterPort })},
 		{name: "cluster-announce-ip",
 			help:    "Address at which clients and other nodes reach this one.",
@@ -70,6 +70,9 @@ var honoured = []section{
 		{name: "cluster-announce-port", initial: "0",
 			help:    "Port at which clients reach this node; 0 means `port`.",
 			binding: optionalPort.in(func(c *Config) *int { return &c.AnnouncePort })},
+		{name: "cluster-announce-tls-port", initial: "0",
+			help:    "The same for `tls-port`. With `port 0`, it defaults to `cluster-announce-port`.",
+			binding: optionalPort.in(func(c *Config) *int { return &c.AnnounceTLSPort })},
 		{name: "cluster-announce-bus-port", initial: "0",
 			help:    "Port at which other nodes reach this one; 0 means `cluster-port`.",
 			binding: optionalPort.in(func(c *Config) *int { return &c.AnnounceBusPort })},
@@ -129,6 +132,7 @@ var honoured = []section{
 			help:    "Who may use `DEBUG`.",
 			binding: oneOf("no", "yes", "local").in(func(c *Config) *string { return &c.EnableDebugCommand })},
 	}},
+	tlsSection,
 	{"Data", []directive{
 		{name: "dir", initial: ".", access: protected,
 			help:    "Directory of the node's identity, logs and snapshots.",

@@ -11,9 +11,6 @@ var refused = []section{{directives: []directive{
 	anyText.onlyOff("unixsocketgroup", "", "the socket takes the server's group").only(startUp),
 	anyText.onlyOff("bind-source-addr", "", "the system chooses the source address of outgoing connections"),
 	count.onlyOff("socket-mark-id", "0", "sockets are not marked").only(startUp),
-	optionalPort.onlyOff("tls-port", "0", "there is no TLS for clients; put a TLS proxy in front"),
-	yesNo.onlyOff("tls-cluster", "no", "cluster-secret encrypts the traffic between nodes"),
-	yesNo.onlyOff("tls-replication", "no", "cluster-secret encrypts the traffic between nodes"),
 	primary.onlyOff("replicaof slaveof", "", "a node cannot follow a Redis server; join replicates between nodes").only(startUp),
 	never("sentinel", "nodes elect their own leaders, with no Sentinel process"),
 	never("loadmodule", "modules cannot be loaded"),
@@ -23,6 +20,9 @@ var refused = []section{{directives: []directive{
 	anyText.onlyOff("cluster-announce-client-ipv4", "", "clients are given cluster-announce-ip or cluster-announce-hostname"),
 	anyText.onlyOff("cluster-announce-client-ipv6", "", "clients are given cluster-announce-ip or cluster-announce-hostname"),
 	optionalPort.onlyOff("cluster-announce-client-port", "0", "clients are given cluster-announce-port"),
+	optionalPort.onlyOff("cluster-announce-client-tls-port", "0", "clients are given cluster-announce-tls-port"),
+	suiteList.onlyOff("tls-ciphersuites", "", "TLS 1.3 always allows AES-128-GCM, AES-256-GCM and ChaCha20-Poly1305"),
+	oneOf("off", "cn", "uri").onlyOff("tls-auth-clients-user", "off", "a certificate logs nobody in; clients use AUTH"),
 	optionalPort.onlyOff("rdma-port", "0", "there is no RDMA listener"),
 }}}
 

@@ -40,15 +40,6 @@ var optionalHost = scalar("HOST",
 		return word, checkHost(word)
 	}, verbatim)
 
-var clientPort = scalar("PORT",
-	func(word string) (int, error) {
-		port, err := optionalPort.parse([]string{word})
-		if err == nil && port == 0 {
-			return 0, errors.New("0 is not supported: a node is known by its TCP address; bind 127.0.0.1 keeps it local")
-		}
-		return port, err
-	}, strconv.Itoa)
-
 var directory = scalar("PATH",
 	func(word string) (string, error) {
 		if word == "" {

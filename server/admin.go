@@ -37,7 +37,7 @@ func adminHandlers() map[string]handler {
 		"lolwut": func(c *conn, _ *command.Request) {
 			c.session.Reply.Verbatim("Flotilla " + cluster.Version() + ", as Redis ver. " + RedisVersion + "\n")
 		},
-		"flotilla|status": func(c *conn, _ *command.Request) { c.replyJSON(c.server.node.Status(), nil) },
+		"flotilla|status": func(c *conn, _ *command.Request) { c.replyJSON(c.server.node.StatusFor(c.socket.isTLS()), nil) },
 		"flotilla|leave": func(c *conn, r *command.Request) {
 			if force, ok := c.soleOption(r, "force"); ok {
 				okOr(&c.reply, updateRefusal(c.server.node.Leave(force)))
@@ -118,6 +118,10 @@ func (c *conn) configSet(r *command.Request) {
 	var changes []config.Setting
 	for args := r.Args[2:]; len(args) > 0; args = args[2:] {
 		changes = append(changes, config.Setting{Name: string(args[0]), Value: string(args[1])})
+	}
+	if refusal := c.server.checkTLSChanges(changes); refusal != "" {
+		c.reply.Error(refusal)
+		return
 	}
 	okOr(&c.reply, updateRefusal(c.server.node.SetConfig(changes...)))
 	c.settings = c.server.settings.Load()

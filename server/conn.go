@@ -2,7 +2,6 @@ package server
 
 import (
 	"errors"
-	"net"
 	"os"
 	"sync/atomic"
 	"time"
@@ -88,8 +87,8 @@ type request struct {
 	refusal string
 }
 
-func newConn(s *Server, id shard.ClientID, socket net.Conn) *conn {
-	c := &conn{server: s, settings: s.settings.Load(), socket: newSocket(socket), created: time.Now(), reply: resp.Writer{Proto: 2, Bounded: true}}
+func newConn(s *Server, id shard.ClientID, socket *socket) *conn {
+	c := &conn{server: s, settings: s.settings.Load(), socket: socket, created: time.Now(), reply: resp.Writer{Proto: 2, Bounded: true}}
 	c.session = shard.Session{Client: id, Reply: &c.reply}
 	c.meter.tally = s.commands.NewTally(uint64(id))
 	c.state = profile{lastActive: c.created, proto: 2, queued: -1}

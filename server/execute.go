@@ -187,9 +187,9 @@ func refusalFor(err error) string {
 
 func (c *conn) redirect(slot slots.Slot, leader *cluster.Member) string {
 	if c.settings.ClusterEnabled {
-		return fmt.Sprintf("MOVED %d %s:%d", slot, c.endpoint(leader), leader.Address.Port)
+		return fmt.Sprintf("MOVED %d %s:%d", slot, c.endpoint(leader), c.port(leader))
 	}
-	return fmt.Sprintf("READONLY You can't write against a read only replica. The leader is %s:%d.", c.endpoint(leader), leader.Address.Port)
+	return fmt.Sprintf("READONLY You can't write against a read only replica. The leader is %s:%d.", c.endpoint(leader), c.port(leader))
 }
 
 // prefetch tells the store of the keys that the coming requests will look up in this shard.

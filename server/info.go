@@ -104,7 +104,7 @@ func (c *conn) infoServer(t *infoText) {
 	t.add("arch_bits", bits.UintSize)
 	t.add("process_id", os.Getpid())
 	t.add("run_id", s.runID)
-	t.add("tcp_port", c.settings.Port)
+	t.add("tcp_port", c.settings.ClientPort())
 	t.add("server_time_usec", time.Now().UnixMicro())
 	t.add("uptime_in_seconds", int64(uptime.Seconds()))
 	t.add("uptime_in_days", int64(uptime.Hours()/24))

@@ -53,7 +53,7 @@ func (c *conn) directory(*command.Request) {
 		c.reply.Error(errNoLeader)
 		return
 	}
-	addr := func(m *cluster.Member) string { return net.JoinHostPort(c.endpoint(m), strconv.Itoa(m.Address.Port)) }
+	addr := func(m *cluster.Member) string { return net.JoinHostPort(c.endpoint(m), strconv.Itoa(c.port(m))) }
 	d := cluster.Directory{Cluster: routes.Layout.Cluster, Sharded: c.settings.ClusterEnabled, Databases: c.settings.Databases}
 	if d.Sharded {
 		d.Databases = 1

@@ -25,7 +25,8 @@ const (
 
 type listener struct {
 	net.Listener
-	face face
+	face  face
+	isTLS bool
 }
 
 // listen opens the ports that speak RESP.
@@ -34,10 +35,14 @@ func (s *Server) listen(c *config.Config) error {
 		directive string
 		number    int
 		face      face
+		isTLS     bool
 	}{
-		{"the client port", c.Port, directFace},
-		{"gateway-port", c.GatewayPort, gatewayFace},
-		{"sentinel-port", c.SentinelPort, sentinelFace},
+		{"the client port", c.Port, directFace, false},
+		{"gateway-port", c.GatewayPort, gatewayFace, false},
+		{"sentinel-port", c.SentinelPort, sentinelFace, false},
+		{"tls-port", c.TLSPort, directFace, true},
+		{"tls-gateway-port", c.TLSGatewayPort, gatewayFace, true},
+		{"tls-sentinel-port", c.TLSSentinelPort, sentinelFace, true},
 	} {
 		if port.number == 0 {
 			continue
@@ -47,7 +52,7 @@ func (s *Server) listen(c *config.Config) error {
 			return fmt.Errorf("opening %s: %w", port.directive, err)
 		}
 		for _, each := range opened {
-			s.listeners = append(s.listeners, listener{each, port.face})
+			s.listeners = append(s.listeners, listener{each, port.face, port.isTLS})
 		}
 	}
 	if c.UnixSocket != "" {
@@ -55,7 +60,7 @@ func (s *Server) listen(c *config.Config) error {
 		if err != nil {
 			return fmt.Errorf("opening unixsocket: %w", err)
 		}
-		s.listeners = append(s.listeners, listener{opened, directFace})
+		s.listeners = append(s.listeners, listener{opened, directFace, false})
 	}
 	return nil
 }
@@ -78,7 +83,7 @@ func listenUnix(c *config.Config) (net.Listener, error) {
 
 func (s *Server) acceptLoop(listener listener) {
 	for failing := false; !s.isClosing(); {
-		socket, err := listener.Accept()
+		accepted, err := listener.Accept()
 		if err != nil {
 			if !failing && !s.isClosing() {
 				s.logger.Warn("cannot accept a connection", zap.Error(err))
@@ -87,26 +92,35 @@ func (s *Server) acceptLoop(listener listener) {
 			time.Sleep(10 * time.Millisecond)
 			continue
 		}
-		failing = false
-		if c, refusal := s.admit(socket, listener.face); c != nil {
-			s.workers.Go(c.serve)
+		if failing = false; listener.isTLS {
+			s.beginHandshake(newSocket(accepted), listener.face)
 		} else {
-			s.stats.rejectedConnections.Add(1)
-			_, _ = socket.Write([]byte("-" + refusal + "\r\n")) // it fits the socket's empty buffer
-			_ = socket.Close()
+			s.welcome(newSocket(accepted), listener.face)
 		}
 	}
+}
+
+// welcome serves a new client in the background, or tells it why not.
+func (s *Server) welcome(socket *socket, face face) {
+	c, refusal := s.admit(socket, face)
+	if c != nil {
+		s.workers.Go(c.serve)
+		return
+	}
+	s.stats.rejectedConnections.Add(1)
+	socket.tryWrite([]byte("-" + refusal + "\r\n")) // it fits the socket's empty buffer
+	_ = socket.Close()
 }
 
 const errProtected = "DENIED Flotilla is running in protected mode: it has no password, so it accepts connections " +
 	"only from the loopback interface. Set requirepass or, on a network that you trust, set protected-mode no."
 
-func (s *Server) admit(socket net.Conn, face face) (_ *conn, refusal string) {
+func (s *Server) admit(socket *socket, face face) (_ *conn, refusal string) {
 	settings := s.settings.Load()
 	if settings.ProtectedMode && !s.NeedsLogin() && !isLocal(socket) {
 		return nil, errProtected
 	}
-	if tcp, ok := socket.(*net.TCPConn); ok {
+	if tcp, ok := socket.Conn.(*net.TCPConn); ok {
 		_ = tcp.SetKeepAliveConfig(net.KeepAliveConfig{
 			Enable: settings.TCPKeepAlive > 0, Idle: settings.TCPKeepAlive, Interval: settings.TCPKeepAlive / 3, Count: 3,
 		})

@@ -57,7 +57,7 @@ func (c *conn) replication() replication {
 	for id, offset := range r.route.Local.FollowerOffsets() {
 		if at := slices.IndexFunc(routes.Members, func(m *cluster.Member) bool { return m.ID == cluster.NodeOf(id) }); at >= 0 {
 			m := routes.Members[at]
-			copies = append(copies, follower{host: c.endpoint(m), port: int64(m.Address.Port), state: online, offset: min(offset, r.offset)})
+			copies = append(copies, follower{host: c.endpoint(m), port: int64(c.port(m)), state: online, offset: min(offset, r.offset)})
 		}
 	}
 	r.followers = append(copies, r.followers...)
@@ -69,7 +69,7 @@ func (r replication) leader(c *conn) (host string, port int, isUp bool) {
 	if r.route == nil {
 		return "?", 0, false
 	}
-	return c.endpoint(r.route.Leader), r.route.Leader.Address.Port, r.route.LeaderAnswers()
+	return c.endpoint(r.route.Leader), c.port(r.route.Leader), r.route.LeaderAnswers()
 }
 
 func (c *conn) role(*command.Request) {

@@ -11,6 +11,7 @@ package server
 import (
 	"cmp"
 	"container/list"
+	"context"
 	"maps"
 	"slices"
 	"sync"
@@ -20,6 +21,7 @@ import (
 	"go.uber.org/zap"
 
 	"flotilla/acl"
+	"flotilla/certs"
 	"flotilla/cluster"
 	"flotilla/command"
 	"flotilla/config"
@@ -38,6 +40,7 @@ type Server struct {
 	started   time.Time
 	runID     string
 	listeners []listener
+	certs     *certs.Store
 
 	settings atomic.Pointer[settings]
 	users    atomic.Pointer[cluster.Users]
@@ -53,10 +56,13 @@ type Server struct {
 	scripts  scripts
 	replicas replicas
 
-	migrating slotMarks
+	migrating  slotMarks
+	handshakes handshakes
 
 	shutdown chan struct{}
-	closing  chan struct{}
+	ctx      context.Context // ends with Close
+	stop     context.CancelFunc
+	closing  <-chan struct{} // of ctx
 	workers  sync.WaitGroup
 
 	mu        sync.Mutex
@@ -79,7 +85,13 @@ type settings struct {
 func New(c *config.Config, logger *zap.Logger) (*Server, error) {
 	s := &Server{
 		logger: logger, started: time.Now(), runID: randomHex(20), conns: map[shard.ClientID]*conn{},
-		shutdown: make(chan struct{}, 1), closing: make(chan struct{}), commands: observe.NewCommands(len(command.All())),
+		shutdown: make(chan struct{}, 1), commands: observe.NewCommands(len(command.All())),
+	}
+	s.ctx, s.stop = context.WithCancel(context.Background())
+	s.closing = s.ctx.Done()
+	var err error
+	if s.certs, err = certs.Open(c, logger); err != nil {
+		return nil, err
 	}
 	s.tracker.server, s.scripts.runners = s, map[cluster.ShardID]*runner{}
 	s.scripts.functions.libraries.Store(script.NoLibraries(logger))
@@ -103,6 +115,7 @@ func (s *Server) Configure(c *config.Config, libraries [][]byte) {
 	if previous := s.settings.Swap(next); next.clientLimit < c.MaxClients && (previous == nil || previous.MaxClients != c.MaxClients) {
 		s.logger.Warn("the limit on open files (ulimit -n) allows fewer clients than maxclients", zap.Int("clients", next.clientLimit))
 	}
+	s.certs.Configure(c)
 	s.tracker.trim()
 	if err := s.scripts.functions.set(libraries); err != nil {
 		s.logger.Error("cannot load the cluster's function libraries", zap.Error(err))
@@ -116,6 +129,7 @@ func (s *Server) Serve(node *cluster.Node) {
 		s.workers.Go(func() { s.acceptLoop(listener) })
 	}
 	s.workers.Go(s.upkeepLoop)
+	s.workers.Go(func() { s.certs.Watch(s.ctx) })
 }
 
 // ShutdownRequested delivers a value when a client has sent SHUTDOWN.
@@ -126,7 +140,7 @@ const closeGrace = 2 * time.Second
 
 // Close stops serving. Commands that have been read are answered first.
 func (s *Server) Close() {
-	close(s.closing)
+	s.stop()
 	for _, listener := range s.listeners {
 		_ = listener.Close()
 	}

@@ -1,7 +1,6 @@
 package server
 
 import (
-	"errors"
 	"io"
 	"net"
 	"syscall"
@@ -12,6 +11,7 @@ import (
 type socket struct {
 	net.Conn
 	raw syscall.RawConn
+	tls *tlsLayer // nil on a plain port
 
 	// The two functions are bound once, and work on the fields beside them.
 	readOnce  func(fd uintptr) bool
@@ -38,7 +38,16 @@ func newSocket(conn net.Conn) *socket {
 	return s
 }
 
+func (s *socket) isTLS() bool { return s.tls != nil }
+
 func (s *socket) Read(b []byte) (int, error) {
+	if s.isTLS() {
+		return s.tls.read(b)
+	}
+	return s.readPlain(b)
+}
+
+func (s *socket) readPlain(b []byte) (int, error) {
 	s.into = b
 	err := s.raw.Read(s.readOnce)
 	s.into = nil
@@ -53,19 +62,42 @@ func (s *socket) Read(b []byte) (int, error) {
 	return s.readBytes, nil
 }
 
-// hasHungUp reports whether the next read would find the connection closed. Any goroutine may call it.
+// hasHungUp reports whether the client has closed the connection. Any goroutine may call it.
 func (s *socket) hasHungUp() (hungUp bool) {
-	closed := s.raw.Control(func(fd uintptr) {
-		n, _, err := syscall.Recvfrom(int(fd), make([]byte, 1), syscall.MSG_PEEK)
-		hungUp = n == 0 && err == nil || errors.Is(err, syscall.ECONNRESET)
-	})
+	closed := s.raw.Control(func(fd uintptr) { hungUp = isHungUp(fd) })
 	return hungUp || closed != nil
 }
 
-// tryWrite writes what the socket takes without waiting, and returns the rest.
+// tryWrite writes what the socket takes without waiting, and returns the rest, with which the next Write must begin.
 func (s *socket) tryWrite(b []byte) (rest []byte) {
+	if s.isTLS() {
+		return s.tls.tryWrite(b)
+	}
+	return s.tryWritePlain(b)
+}
+
+func (s *socket) tryWritePlain(b []byte) (rest []byte) {
 	s.unwritten = b
 	_ = s.raw.Write(s.writeOnce)
 	rest, s.unwritten = s.unwritten, nil
 	return rest
+}
+
+// Write waits until the socket has taken all of b.
+func (s *socket) Write(b []byte) (int, error) {
+	if !s.isTLS() {
+		return s.Conn.Write(b)
+	}
+	if err := s.tls.write(b); err != nil {
+		return 0, err
+	}
+	return len(b), nil
+}
+
+// Close never waits. Any goroutine may call it.
+func (s *socket) Close() error {
+	if s.isTLS() {
+		return s.tls.conn.Close() // says goodbye, if the socket takes that
+	}
+	return s.Conn.Close()
 }

@@ -3,6 +3,8 @@ package server
 import (
 	"syscall"
 	"unsafe"
+
+	"golang.org/x/sys/unix"
 )
 
 // These calls cannot block, so they do not tell the scheduler that they might.
@@ -20,4 +22,10 @@ func transfer(call, fd uintptr, b []byte, flags uintptr) (int, error) {
 		return 0, errno
 	}
 	return int(n), nil
+}
+
+// isHungUp sees past unread input, such as the alert with which a TLS client says goodbye.
+func isHungUp(fd uintptr) bool {
+	ready, _ := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLRDHUP}}, 0)
+	return ready > 0
 }

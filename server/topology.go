@@ -58,6 +58,9 @@ func (c *conn) ip(m *cluster.Member) string {
 	return m.Address.IP
 }
 
+// port returns the port of a member that suits this client's connection.
+func (c *conn) port(m *cluster.Member) int { return m.Address.For(c.socket.isTLS()) }
+
 // endpoint returns the host that redirects name.
 func (c *conn) endpoint(m *cluster.Member) string {
 	switch c.settings.PreferredEndpointType {
@@ -125,7 +128,7 @@ func (c *conn) clusterSlots(*command.Request) {
 		} else {
 			out.BulkString(c.endpoint(r.leader))
 		}
-		out.Int(int64(r.leader.Address.Port))
+		out.Int(int64(c.port(r.leader)))
 		out.BulkString(string(r.leader.ID))
 		withIP, withHostname := preferred != "ip", preferred != "hostname" && r.leader.Address.Hostname != ""
 		out.Map(bit(withIP) + bit(withHostname))
@@ -151,9 +154,14 @@ func (c *conn) clusterShards(*command.Request) {
 		}
 		out.BulkString("nodes")
 		out.Array(1)
-		out.Map(7 + bit(m.Address.Hostname != ""))
+		out.Map(6 + bit(m.Address.Port != 0) + bit(m.Address.TLSPort != 0) + bit(m.Address.Hostname != ""))
 		writeTextField(out, "id", string(m.ID))
-		writeIntField(out, "port", int64(m.Address.Port))
+		if m.Address.Port != 0 {
+			writeIntField(out, "port", int64(m.Address.Port))
+		}
+		if m.Address.TLSPort != 0 {
+			writeIntField(out, "tls-port", int64(m.Address.TLSPort))
+		}
 		writeTextField(out, "ip", c.ip(m))
 		writeTextField(out, "endpoint", c.endpoint(m))
 		if m.Address.Hostname != "" {
@@ -174,7 +182,7 @@ func (c *conn) clusterNodes(*command.Request) {
 	routes := c.server.node.Routes()
 	for _, m := range routes.Members {
 		_, peerPort, _ := net.SplitHostPort(m.Address.Peer)
-		address := fmt.Sprintf("%s:%d@%s", c.ip(m), m.Address.Port, peerPort)
+		address := fmt.Sprintf("%s:%d@%s", c.ip(m), c.port(m), peerPort)
 		if m.Address.Hostname != "" {
 			address += "," + m.Address.Hostname
 		}

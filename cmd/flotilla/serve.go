@@ -15,6 +15,7 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 
+	"flotilla/admin"
 	"flotilla/cluster"
 	"flotilla/config"
 	"flotilla/disk"
@@ -71,21 +72,24 @@ func serve(ctx context.Context, c *config.Config) (err error) {
 	if len(c.Ignored) > 0 {
 		logger.Info("these directives have no meaning here, and are ignored", zap.Strings("directives", c.Ignored))
 	}
-	// The probes answer first, however long the rest takes to open.
-	web, err := serveHTTP(c, logger)
+	front, err := server.New(c, logger)
 	if err != nil {
 		return err
 	}
+	// The probes answer first, however long the rest takes to open.
+	httpListeners, err := front.ListenHTTP()
+	if err != nil {
+		front.Close()
+		return err
+	}
+	web := admin.Serve(httpListeners, logger)
 	defer web.Close()
 	// A pod may go on for long after the signal.
 	running, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
 	machine, err := openPlatform(running, c, logger)
 	if err != nil {
-		return err
-	}
-	front, err := server.New(c, logger)
-	if err != nil {
+		front.Close()
 		return err
 	}
 	node, err := cluster.Open(c, host{front, machine, level}, logger)
