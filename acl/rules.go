@@ -4,6 +4,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -15,16 +16,17 @@ const maxItems = 4096
 
 //nolint:staticcheck // Redis's texts begin with a capital.
 var (
-	errSyntax      = errors.New("Syntax error")
-	errUnknown     = errors.New("Unknown command or category name in ACL")
-	errFirstArg    = errors.New("Allowing first-arg of a subcommand is not supported")
-	errNoPassword  = errors.New("The password you are trying to remove from the user does not exist")
-	errHash        = errors.New("The password hash must be exactly 64 characters and contain only lowercase hexadecimal characters")
-	errName        = errors.New("Usernames can't contain spaces or null characters")
-	errEmptyName   = errors.New("Usernames can't be empty")
-	errUnmatched   = errors.New("Unmatched parenthesis in acl selector")
-	errTooMany     = fmt.Errorf("A user can have at most %d passwords, selectors, patterns or command rules", maxItems)
-	errAfterAllKey = errors.New("Adding a pattern after the * pattern (or the 'allkeys' flag) is not valid and does not have any effect. " +
+	errSyntax       = errors.New("Syntax error")
+	errUnknown      = errors.New("Unknown command or category name in ACL")
+	errFirstArg     = errors.New("Allowing first-arg of a subcommand is not supported")
+	errNoPassword   = errors.New("The password you are trying to remove from the user does not exist")
+	errHash         = errors.New("The password hash must be exactly 64 characters and contain only lowercase hexadecimal characters")
+	errName         = errors.New("Usernames can't contain spaces or null characters")
+	errEmptyName    = errors.New("Usernames can't be empty")
+	errForeign      = errors.New("The user has rules that this node's version does not know; change it on another node")
+	errUnmatched    = errors.New("Unmatched parenthesis in acl selector")
+	errTooMany      = fmt.Errorf("A user can have at most %d passwords, selectors, patterns or command rules", maxItems)
+	errAfterAllKeys = errors.New("Adding a pattern after the * pattern (or the 'allkeys' flag) is not valid and does not have any effect. " +
 		"Try 'resetkeys' to start with an empty list of patterns")
 	errAfterAllChannels = errors.New("Adding a pattern after the * pattern (or the 'allchannels' flag) is not valid and does not have any effect. " +
 		"Try 'resetchannels' to start with an empty list of channels")
@@ -38,13 +40,10 @@ type ruleError struct {
 }
 
 func (e *ruleError) Error() string {
-	words := strings.Split(e.rule, " ")
-	// All that follows the start of a password may be part of it.
-	if at := slices.IndexFunc(words, looksSecret); at >= 0 {
-		sigil := strings.IndexAny(words[at], secretSigils)
-		words = append(words[:at], words[at][:sigil+1]+"(redacted)")
+	shown := e.rule
+	if at := passwordStart.FindStringIndex(shown); at != nil { // all that follows may be part of it
+		shown = shown[:at[1]] + "(redacted)"
 	}
-	shown := strings.Join(words, " ")
 	if errors.Is(e.cause, errUnmatched) {
 		return fmt.Sprintf("%v starting at '%.256s'.", e.cause, shown)
 	}
@@ -53,9 +52,7 @@ func (e *ruleError) Error() string {
 
 const secretSigils = "><#!"
 
-func looksSecret(word string) bool {
-	return strings.IndexAny(strings.TrimLeft(word, "("), secretSigils) == 0
-}
+var passwordStart = regexp.MustCompile(`(^|[\s(])[` + secretSigils + `]`)
 
 // With returns the user after all the rules, or an error if any is wrong. A selector may be spread over
 // several of them. allChannels is acl-pubsub-default, with which new selectors start and to which reset returns.

@@ -81,7 +81,7 @@ func (s *Selector) addKeys(rule string) (err error) {
 	at := slices.IndexFunc(s.keys, func(p keyPattern) bool { return bytes.Equal(p.glob, added.glob) })
 	switch {
 	case s.allKeys:
-		return errAfterAllKey
+		return errAfterAllKeys
 	case !hasGlob || added.access == 0 || !isWord(glob):
 		return errSyntax
 	case at >= 0:
@@ -120,12 +120,15 @@ func (s *Selector) addCommands(allows bool, name string) error {
 	return err
 }
 
+// absentCommands are Redis's, and may be named so that its ACL files load.
+var absentCommands = strings.Fields("failover memory|malloc-stats module|load module|loadex module|unload restore-asking")
+
 func parseCommandRule(allows bool, name string) (commandRule, error) {
 	rule := commandRule{allows: allows, name: name, spec: command.Find(name)}
 	if category, isCategory := strings.CutPrefix(name, "@"); isCategory {
 		rule.category = command.FindCategory(category)
 	}
-	if rule.spec != nil || rule.category != 0 {
+	if rule.spec != nil || rule.category != 0 || slices.Contains(absentCommands, name) {
 		return rule, nil
 	}
 	bar := strings.LastIndexByte(name, '|')

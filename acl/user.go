@@ -28,6 +28,8 @@ type User struct {
 	// These are derived from the above.
 	rules        string
 	unrestricted bool
+	// isForeign says that rules are from a later version, and the rest is blank.
+	isForeign bool
 }
 
 type credentials struct {

@@ -50,6 +50,12 @@ func (us *Users) IsPassword(text []byte) bool {
 	return false
 }
 
+// Agrees reports whether both sets have a user of that name, with the same rules.
+func (us *Users) Agrees(other *Users, name string) bool {
+	a, b := us.byName[name], other.byName[name]
+	return a != nil && b != nil && a.rules == b.rules
+}
+
 // With returns the set with a user added or replaced.
 func (us *Users) With(u *User) *Users {
 	next := &Users{maps.Clone(us.byName)}
@@ -64,6 +70,9 @@ func (us *Users) Set(name string, rules []string, allChannels bool) (_ *Users, e
 		if u, err = NewUser(name, allChannels); err != nil {
 			return nil, err
 		}
+	}
+	if u.isForeign {
+		return nil, errForeign
 	}
 	if u, err = u.With(rules, allChannels); err != nil {
 		return nil, err
@@ -102,7 +111,7 @@ func (us *Users) Decode(text []byte) (_ *Users, err error) {
 			var cause error
 			if u, cause = parseUser(name, config.RuleWords(rules), false); cause != nil {
 				u, err = blankUser(name, false).finish(), errors.Join(err, fmt.Errorf("user %q: %w", name, cause))
-				u.rules = rules
+				u.rules, u.isForeign = rules, true
 			}
 		}
 		next.byName[name] = u

@@ -7,7 +7,7 @@
 // of itself. Each local Raft group knows its own leader. Routes is their sum.
 // None of them decides whether a command may run: only the shard does.
 //
-// Lock order: aclFileMu, switching, copiesMu, saveMu, mu. Host.Configure is called under copiesMu.
+// Lock order: aclFileMu, switching, copiesMu, usersMu, saveMu, mu. Host.Configure is called under copiesMu.
 package cluster
 
 import (
@@ -40,7 +40,7 @@ type Host interface {
 	Locate(host string) string
 	// Configure is called at the start and after each change to the layout, one call at a time.
 	Configure(settings *config.Config, libraries [][]byte)
-	// SetUsers is called as Configure is, when the users have changed.
+	// SetUsers is called at the start and after each change to the users, one call at a time.
 	SetUsers(*Users)
 }
 
@@ -84,6 +84,7 @@ type Node struct {
 
 	// aclFileMu is held while start-up values or the aclfile are brought into step with the layout.
 	aclFileMu sync.Mutex
+	usersMu   sync.Mutex // held while users are put into force
 
 	// askedToLeave covers a departure so quick that the layout which announced it is never put into effect here.
 	askedToLeave  atomic.Bool
@@ -179,6 +180,9 @@ func (n *Node) load() (err error) {
 	if l := n.record.Layout; l != nil && l.Sharded != n.start.ClusterEnabled {
 		return fmt.Errorf("%s holds the data of a node with cluster-enabled %s", n.start.Dir, yesNo(l.Sharded))
 	}
+	if n.exposesPeerPort(n.declared.Replace(acl.Initial())) {
+		return errNoSecret
+	}
 	n.id = n.record.Node
 	n.alive[n.id] = true
 	for node, address := range n.record.Addresses {
@@ -192,12 +196,17 @@ func (n *Node) load() (err error) {
 	return nil
 }
 
-// listen opens the peer port, unless the node is a plain server with nobody to talk to.
-func (n *Node) listen() error {
+// needsPeerPort is false of a plain server with nobody to talk to.
+func (n *Node) needsPeerPort() bool {
 	c, l := n.start, n.Layout()
-	if len(c.Join) == 0 && !c.ClusterEnabled && c.ClusterPort == 0 && (l == nil || len(l.Members) == 1) {
+	return len(c.Join) > 0 || c.ClusterEnabled || c.ClusterPort != 0 || l != nil && len(l.Members) > 1
+}
+
+func (n *Node) listen() error {
+	if !n.needsPeerPort() {
 		return nil
 	}
+	c := n.start
 	listeners, err := Listen(peerBind(c), c.PeerPort())
 	if err != nil {
 		return fmt.Errorf("opening the peer port (cluster-port): %w", err)
@@ -266,6 +275,9 @@ func (n *Node) noteLayout(l *Layout) (isNew bool) {
 
 // enact brings the settings, the copies and the routes into line with the layout.
 func (n *Node) enact() error {
+	if n.Layout() != n.enacted.Load() {
+		n.enactUsers() // a revocation does not wait for a copy to open
+	}
 	n.copiesMu.Lock()
 	defer n.copiesMu.Unlock()
 	if n.ctx.Err() != nil {

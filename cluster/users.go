@@ -82,6 +82,8 @@ func (n *Node) usersUnder(l *Layout) (*acl.Users, acl.History) {
 
 // enactUsers works out the users in force, and passes them on if they have changed.
 func (n *Node) enactUsers() {
+	n.usersMu.Lock()
+	defer n.usersMu.Unlock()
 	l, previous := n.Layout(), n.users.Load()
 	next := &Users{IsProvisional: l == nil}
 	if l == nil {
@@ -103,8 +105,23 @@ func (n *Node) enactUsers() {
 	if next.Users, err = previous.Decode(next.text); err != nil {
 		n.logger.Error("a user with rules that this version does not know can do nothing on this node", zap.Error(err))
 	}
+	if !isGuarded(previous.Users) && n.exposesPeerPort(next.Users) {
+		n.logger.Warn(errNoSecret.Error())
+	}
 	n.users.Store(next)
 	n.host.SetUsers(next)
+}
+
+var errNoSecret = errors.New("the default user is restricted, but any program on this machine can read the data through the peer port; " +
+	"set the same cluster-secret on every node")
+
+func isGuarded(users *acl.Users) bool {
+	return !users.Default().IsOpen() || !users.Default().IsUnrestricted()
+}
+
+// exposesPeerPort reports whether the peer port is easier to enter than the client port.
+func (n *Node) exposesPeerPort(users *acl.Users) bool {
+	return isGuarded(users) && n.start.ClusterSecret == "" && n.start.RequirePass == "" && n.needsPeerPort()
 }
 
 // setUsers writes users into a layout that is being changed.
@@ -163,7 +180,7 @@ func (n *Node) recordDeclared(declared *acl.Declared, cluster string) error {
 }
 
 func (n *Node) usersLoop() {
-	for ticks := time.Tick(stewardTick); n.ctx.Err() == nil; {
+	for ticks := time.Tick(contactInterval); n.ctx.Err() == nil; {
 		if n.Layout() != nil {
 			n.bringInUsers()
 		}
@@ -181,9 +198,7 @@ func (n *Node) LoadUsers() error {
 	}
 	n.aclFileMu.Lock()
 	defer n.aclFileMu.Unlock()
-	c := *n.start
-	c.AllChannelsByDefault = n.Config().AllChannelsByDefault
-	loaded, err := declareUsers(&c)
+	loaded, err := declareUsers(n.start) // as the next start will read it
 	if err != nil {
 		return err
 	}

@@ -155,6 +155,9 @@ func (s *Server) SetUsers(users *cluster.Users) {
 	if previous == nil {
 		return
 	}
+	if !previous.IsProvisional {
+		s.formerUsers.Store(&formerUsers{previous.Users, time.Now().Add(echoFor)})
+	}
 	changed := map[*conn]*acl.User{}
 	for _, c := range s.allConns() {
 		switch l := c.profile().login; {

@@ -40,15 +40,36 @@ func (c *conn) changeUsers(change func() error) (refusal string) {
 	c.access.isChangingUsers.Store(true)
 	err := change()
 	c.access.isChangingUsers.Store(false)
+	c.server.formerUsers.Store(nil)
 	c.followUsers()
 	return updateRefusal(err)
 }
 
+// formerUsers are those that another node's change has just replaced.
+type formerUsers struct {
+	*acl.Users
+	until time.Time
+}
+
+// aclSetUser takes a change that has just been made elsewhere as done. Tools for Redis send it to
+// every node, and a password cannot be removed twice.
 func (c *conn) aclSetUser(r *command.Request) {
-	name, rules, node := string(r.Args[2]), stringsOf(r.Args[3:]), c.server.node
+	s, name, rules := c.server, string(r.Args[2]), stringsOf(r.Args[3:])
+	set := func(users *acl.Users) (*acl.Users, error) {
+		return users.Set(name, rules, s.node.Config().AllChannelsByDefault)
+	}
 	okOr(&c.reply, c.changeUsers(func() error {
-		return node.ChangeUsers(func(users *acl.Users) (*acl.Users, error) {
-			return users.Set(name, rules, node.Config().AllChannelsByDefault)
+		return s.node.ChangeUsers(func(latest *acl.Users) (*acl.Users, error) {
+			earlier := []*acl.Users{s.Users()}
+			if former := s.formerUsers.Load(); former != nil && time.Now().Before(former.until) {
+				earlier = append(earlier, former.Users)
+			}
+			for _, users := range earlier {
+				if done, err := set(users); err == nil && done.Agrees(latest, name) {
+					return latest, nil
+				}
+			}
+			return set(latest)
 		})
 	}))
 }

@@ -12,7 +12,7 @@ import (
 	"flotilla/script"
 )
 
-// echoFor is how long a change that another node has made to the libraries may be repeated here.
+// echoFor is how long a change that another node has made to the libraries or to a user may be repeated here.
 const echoFor = 10 * time.Second
 
 // functions holds the compiled form of the cluster's function libraries.

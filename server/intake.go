@@ -151,6 +151,9 @@ func (c *conn) prepareImported(stream []byte) (refusal string) {
 		case r.CrossSlot && c.settings.ClusterEnabled:
 			return errCrossSlot
 		}
+		if code, text := c.denial(r); code != "" {
+			return code + " " + text
+		}
 	}
 	return ""
 }

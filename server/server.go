@@ -42,19 +42,20 @@ type Server struct {
 	listeners []listener
 	certs     *certs.Store
 
-	settings atomic.Pointer[settings]
-	users    atomic.Pointer[cluster.Users]
-	denials  acl.Log
-	pause    atomic.Pointer[pause] // nil unless CLIENT PAUSE is in force
-	stats    stats
-	commands *observe.Commands
-	slowLog  observe.SlowLog
-	unread   unreadOutput
-	broker   broker
-	tracker  tracker
-	monitors monitors
-	scripts  scripts
-	replicas replicas
+	settings    atomic.Pointer[settings]
+	users       atomic.Pointer[cluster.Users]
+	formerUsers atomic.Pointer[formerUsers]
+	denials     acl.Log
+	pause       atomic.Pointer[pause] // nil unless CLIENT PAUSE is in force
+	stats       stats
+	commands    *observe.Commands
+	slowLog     observe.SlowLog
+	unread      unreadOutput
+	broker      broker
+	tracker     tracker
+	monitors    monitors
+	scripts     scripts
+	replicas    replicas
 
 	migrating  slotMarks
 	handshakes handshakes

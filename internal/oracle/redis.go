@@ -42,17 +42,23 @@ type Conn struct {
 // until the test ends.
 func Dial(t testing.TB, addr string, proto int) *Conn {
 	t.Helper()
-	conn, err := net.Dial("tcp", addr)
-	for deadline := time.Now().Add(patience); err != nil; conn, err = net.Dial("tcp", addr) {
+	c := Connect(t, "tcp", addr)
+	Must(t, c, "HELLO", strconv.Itoa(proto))
+	return c
+}
+
+// Connect is Dial without sending anything.
+func Connect(t testing.TB, network, addr string) *Conn {
+	t.Helper()
+	conn, err := net.Dial(network, addr)
+	for deadline := time.Now().Add(patience); err != nil; conn, err = net.Dial(network, addr) {
 		if time.Now().After(deadline) {
 			t.Fatal(err)
 		}
 		time.Sleep(5 * time.Millisecond)
 	}
 	t.Cleanup(func() { conn.Close() })
-	c := &Conn{conn, bufio.NewReader(conn)}
-	Must(t, c, "HELLO", strconv.Itoa(proto))
-	return c
+	return &Conn{conn, bufio.NewReader(conn)}
 }
 
 // Do sends a command and reads one reply.
