@@ -120,24 +120,13 @@ func (r *run) examine(ctx context.Context, s subject, result *Result) {
 	if ctx.Err() != nil {
 		return
 	}
-	result.Duration, result.Tally, result.Events = Millis(r.load.Elapsed()), r.load.Tally(), r.events
-	result.measure(r.load.Lanes())
 	r.announce("reading everything back, and checking the histories")
-
-	missing, err := r.load.ReadBack(ctx, patience)
-	if err != nil {
-		result.fail("the keys could not be read back: %v", err)
-	}
-	result.check(ctx, r.load.Objects())
-	if result.Lost += missing; missing > 0 {
-		result.fail("%d preloaded keys are gone", missing)
-	}
+	result.Events = r.events
+	result.Examine(ctx, r.load)
+	var err error
 	if result.CopiesCompared, err = s.compareCopies(ctx); err != nil {
 		result.CopiesDiffer = true
 		result.fail("the copies were not found equal: %v", err)
-	}
-	if result.Acknowledged == 0 {
-		result.fail("no write was acknowledged")
 	}
 	if s.turns() > 0 && len(r.events) == 0 {
 		result.fail("the fault never fired")

@@ -86,6 +86,23 @@ func (r *Result) fail(format string, args ...any) {
 	r.Failures = append(r.Failures, fmt.Sprintf(format, args...))
 }
 
+// Examine reads a stopped load's keys back, and notes its counts, its pauses and any Failures.
+func (r *Result) Examine(ctx context.Context, l *load.Load) {
+	r.Duration, r.Tally = Millis(l.Elapsed()), l.Tally()
+	r.measure(l.Lanes())
+	missing, err := l.ReadBack(ctx, patience)
+	if err != nil {
+		r.fail("the keys could not be read back: %v", err)
+	}
+	r.check(ctx, l.Objects())
+	if r.Lost += missing; missing > 0 {
+		r.fail("%d preloaded keys are gone", missing)
+	}
+	if r.Acknowledged == 0 {
+		r.fail("no write was acknowledged")
+	}
+}
+
 func (r *Result) check(ctx context.Context, objects []*history.Object) {
 	r.Histories = len(objects)
 	for _, o := range objects {
