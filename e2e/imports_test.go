@@ -15,7 +15,7 @@ var layers = [][]string{
 	{"shard"},
 	{"cluster"},
 	{"server"},
-	{"admin"},
+	{"admin", "migrate"},
 	{"localcluster", "drill"},
 	{"cmd", "bench", "e2e"},
 }

@@ -120,7 +120,7 @@ func (r *Run) execute(session *Session, request *command.Request) (wrote bool, b
 	r.session, r.changed, c.NoTouch = session, false, session.NoTouch
 	c.DB, c.Reply, c.MayBlock, c.Blocked = session.DB, session.Reply, r.leading && !r.atomic, nil
 	mode := c.Mode
-	if r.shard.holdsExpiry(c.NowUnixMs) && request.Spec.Flags&command.Write == 0 {
+	if r.shard.holdsExpiry(c.NowUnixMs) && request.Spec.Flags&command.Write == 0 && !c.Importing {
 		c.Mode = command.Stale // an expired key looks absent, and stays
 	}
 	c.Execute(request)

@@ -39,6 +39,7 @@ func main() {
 		SilenceErrors: true,
 	}
 	root.AddCommand(serveCommand(), clusterCommand(), drillCommand(), pingCommand(), versionCommand())
+	root.AddCommand(importCommand(), exportCommand(), backupCommand(), restoreCommand())
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
