@@ -19,9 +19,20 @@ type Address struct {
 	IP       string `json:"ip"` // for clients; cluster-announce-ip may also be a name
 	Hostname string `json:"hostname,omitempty"`
 	Ports
-	Peer string `json:"peer"` // host:port, for other nodes
-	Zone string `json:"zone,omitempty"`
-	Pod  string `json:"pod,omitempty"` // which outlasts the IP, and so says whose place a blank node has
+	Peer      string          `json:"peer"` // host:port, for other nodes
+	Zone      string          `json:"zone,omitempty"`
+	Pod       string          `json:"pod,omitempty"` // which outlasts the IP, and so says whose place a blank node has
+	Published config.Endpoint `json:"published,omitzero"`
+}
+
+// FromOutside returns the address for clients of a published port.
+func (a Address) FromOutside() Address {
+	if p := a.Published; p.Port != 0 {
+		if a.IP, a.Ports = p.Host, a.announcedAs(Ports{p.Port, p.Port}); a.Hostname != "" {
+			a.Hostname = p.Host
+		}
+	}
+	return a
 }
 
 // Ports are those of one service, without and with TLS. Either may be 0.
@@ -119,7 +130,7 @@ func peerBind(c *config.Config) []string {
 
 // ownAddress works out what this node announces.
 func ownAddress(c *config.Config) Address {
-	a := Address{IP: c.AnnounceIP, Hostname: c.AnnounceHostname}
+	a := Address{IP: c.AnnounceIP, Hostname: c.AnnounceHostname, Published: c.Published}
 	a.Ports = Ports{c.Port, c.TLSPort}.announcedAs(Ports{c.AnnouncePort, c.AnnounceTLSPort})
 	if a.Zone, a.Pod = c.Zone, c.KubernetesPod; a.IP == "" {
 		a.IP = reachableHost(c.Bind, c.Join, len(c.Join) > 0 || c.ClusterSecret != "")

@@ -56,6 +56,7 @@ type Config struct {
 	AnnouncePort          int
 	AnnounceTLSPort       int
 	AnnounceBusPort       int
+	Published             Endpoint
 	PreferredEndpointType string // ip, hostname or unknown-endpoint
 
 	KubernetesPod        string // empty outside a StatefulSet
@@ -284,7 +285,7 @@ func (c *Config) sharedPort() (name string, err error) {
 		port int
 	}{
 		{"port", c.Port}, {"cluster-port", c.PeerPort()},
-		{"gateway-port", c.GatewayPort}, {"sentinel-port", c.SentinelPort}, {"http-port", c.HTTPPort},
+		{"gateway-port", c.GatewayPort}, {"sentinel-port", c.SentinelPort}, {"http-port", c.HTTPPort}, {"published-address", c.Published.Port},
 		{"tls-port", c.TLSPort}, {"tls-gateway-port", c.TLSGatewayPort}, {"tls-sentinel-port", c.TLSSentinelPort}, {"tls-http-port", c.TLSHTTPPort},
 	} {
 		if other := names[listener.port]; other != "" && listener.port != 0 {

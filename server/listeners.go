@@ -40,6 +40,7 @@ func (s *Server) listen(c *config.Config) error {
 		{"the client port", c.Port, directFace, false},
 		{"gateway-port", c.GatewayPort, gatewayFace, false},
 		{"sentinel-port", c.SentinelPort, sentinelFace, false},
+		{"published-address", c.Published.Port, directFace, c.TLSPort != 0},
 		{"tls-port", c.TLSPort, directFace, true},
 		{"tls-gateway-port", c.TLSGatewayPort, gatewayFace, true},
 		{"tls-sentinel-port", c.TLSSentinelPort, sentinelFace, true},

@@ -49,23 +49,36 @@ func clusterHandlers() map[string]handler {
 	return byName
 }
 
+// isOutside reports whether the client came in through the port of published-address.
+func (c *conn) isOutside() bool {
+	local, isTCP := c.socket.LocalAddr().(*net.TCPAddr)
+	return isTCP && local.Port == c.settings.Published.Port
+}
+
+func (c *conn) address(m *cluster.Member) cluster.Address {
+	if c.isOutside() {
+		return m.Address.FromOutside()
+	}
+	return m.Address
+}
+
 // ip returns a member's address for this client. A node that stands alone is wherever the client found it.
 func (c *conn) ip(m *cluster.Member) string {
 	isAlone := len(c.settings.Join) == 0 && len(c.server.node.Routes().Members) == 1
-	if local, isTCP := c.socket.LocalAddr().(*net.TCPAddr); isTCP && isAlone && m.ID == c.server.node.ID() {
+	if local, isTCP := c.socket.LocalAddr().(*net.TCPAddr); isTCP && isAlone && !c.isOutside() && m.ID == c.server.node.ID() {
 		return cmp.Or(c.settings.AnnounceIP, local.IP.String())
 	}
-	return m.Address.IP
+	return c.address(m).IP
 }
 
 // port returns the port of a member that suits this client's connection.
-func (c *conn) port(m *cluster.Member) int { return m.Address.For(c.socket.isTLS()) }
+func (c *conn) port(m *cluster.Member) int { return c.address(m).For(c.socket.isTLS()) }
 
 // endpoint returns the host that redirects name.
 func (c *conn) endpoint(m *cluster.Member) string {
 	switch c.settings.PreferredEndpointType {
 	case "hostname":
-		return cmp.Or(m.Address.Hostname, "?")
+		return cmp.Or(c.address(m).Hostname, "?")
 	case "unknown-endpoint":
 		return ""
 	default:
@@ -130,13 +143,13 @@ func (c *conn) clusterSlots(*command.Request) {
 		}
 		out.Int(int64(c.port(r.leader)))
 		out.BulkString(string(r.leader.ID))
-		withIP, withHostname := preferred != "ip", preferred != "hostname" && r.leader.Address.Hostname != ""
+		withIP, withHostname := preferred != "ip", preferred != "hostname" && c.address(r.leader).Hostname != ""
 		out.Map(bit(withIP) + bit(withHostname))
 		if withIP {
 			writeTextField(out, "ip", c.ip(r.leader))
 		}
 		if withHostname {
-			writeTextField(out, "hostname", r.leader.Address.Hostname)
+			writeTextField(out, "hostname", c.address(r.leader).Hostname)
 		}
 	}
 }
@@ -154,18 +167,18 @@ func (c *conn) clusterShards(*command.Request) {
 		}
 		out.BulkString("nodes")
 		out.Array(1)
-		out.Map(6 + bit(m.Address.Port != 0) + bit(m.Address.TLSPort != 0) + bit(m.Address.Hostname != ""))
+		out.Map(6 + bit(c.address(m).Port != 0) + bit(c.address(m).TLSPort != 0) + bit(c.address(m).Hostname != ""))
 		writeTextField(out, "id", string(m.ID))
-		if m.Address.Port != 0 {
-			writeIntField(out, "port", int64(m.Address.Port))
+		if c.address(m).Port != 0 {
+			writeIntField(out, "port", int64(c.address(m).Port))
 		}
-		if m.Address.TLSPort != 0 {
-			writeIntField(out, "tls-port", int64(m.Address.TLSPort))
+		if c.address(m).TLSPort != 0 {
+			writeIntField(out, "tls-port", int64(c.address(m).TLSPort))
 		}
 		writeTextField(out, "ip", c.ip(m))
 		writeTextField(out, "endpoint", c.endpoint(m))
-		if m.Address.Hostname != "" {
-			writeTextField(out, "hostname", m.Address.Hostname)
+		if c.address(m).Hostname != "" {
+			writeTextField(out, "hostname", c.address(m).Hostname)
 		}
 		writeTextField(out, "role", "master")
 		var offset int64 // as far as this node's copies know
@@ -183,8 +196,8 @@ func (c *conn) clusterNodes(*command.Request) {
 	for _, m := range routes.Members {
 		_, peerPort, _ := net.SplitHostPort(m.Address.Peer)
 		address := fmt.Sprintf("%s:%d@%s", c.ip(m), c.port(m), peerPort)
-		if m.Address.Hostname != "" {
-			address += "," + m.Address.Hostname
+		if c.address(m).Hostname != "" {
+			address += "," + c.address(m).Hostname
 		}
 		flags := strings.Join(namesOf([]named{{"myself", m == routes.Self}, {"master", true}, {"fail", !m.Alive}}), ",")
 		fmt.Fprintf(&text, "%s %s %s - 0 0 %d %s", m.ID, address, flags, m.Term, [...]string{"disconnected", "connected"}[bit(m.Alive)])
