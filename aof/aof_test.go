@@ -120,6 +120,7 @@ func TestDamageIsNamed(t *testing.T) {
 		"SELECT names no database":               {"a": commands("SELECT -1")},
 		"a: bad RDB file: at byte 25":            {"a": preamble(t)[:30]},
 		"at byte 0, and more files follow":       {"m.manifest": twoParts, "a": "*1", "b": ""},
+		"a.rdb: bad RDB file: at byte 0":         {"a.rdb": ""},
 		"b: no such file":                        {"m.manifest": twoParts, "a": ""},
 		"holds 0 files named *.manifest":         {"a": "", "b": ""},
 		"lists no files":                         {"m.manifest": "# nothing\n"},

@@ -14,6 +14,8 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
+	"strings"
 
 	"flotilla/rdb"
 	"flotilla/store"
@@ -45,6 +47,8 @@ func (e *TruncatedError) Error() string {
 type Reader struct {
 	// LoadInto, if set before the first Next, receives the RDB's keys, which are then not yielded.
 	LoadInto *store.Keyspace
+	// BeginsWithRDB makes it an error if the first file does not. Open sets it if that is named *.rdb.
+	BeginsWithRDB bool
 
 	paths                []string
 	files                []*os.File
@@ -65,7 +69,7 @@ func Open(path string) (*Reader, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &Reader{paths: paths}
+	r := &Reader{paths: paths, BeginsWithRDB: strings.EqualFold(filepath.Ext(paths[0]), ".rdb")}
 	for _, path := range paths {
 		if err := r.open(path); err != nil {
 			r.Close()
@@ -166,7 +170,7 @@ func (r *Reader) beginFile() {
 	file := bufio.NewReader(r.files[r.index])
 	head, _ := file.Peek(len("VALKEY")) // an error comes again at the next read
 	switch {
-	case r.index > 0 || !bytes.HasPrefix(head, []byte("REDIS")) && string(head) != "VALKEY":
+	case r.index > 0 || !r.BeginsWithRDB && !bytes.HasPrefix(head, []byte("REDIS")) && string(head) != "VALKEY":
 		r.commands = newCommandReader(file, 0)
 	case r.LoadInto != nil:
 		r.preamble = rdb.NewLoader(file, r.LoadInto)

@@ -163,16 +163,20 @@ func (n *Node) openCopy(l *Layout, id GroupID) (err error) {
 
 // makeCopy records a copy only once its directory is whole. What a crash left of an earlier try has never run.
 func (n *Node) makeCopy(id GroupID, options raft.Options, founders []raft.CopyID) error {
-	if names, _ := n.fs.List(options.Dir); slices.ContainsFunc(names, func(name string) bool { return !raft.IsOwnFile(name) }) {
-		return errors.New("it exists, and holds files that are not Flotilla's")
-	}
-	if err := n.fs.Remove(options.Dir); err != nil {
+	if err := n.clearCopyDir(options.Dir); err != nil {
 		return err
 	}
 	if err := raft.Create(n.fs, options.Dir, options.ID, founders); err != nil {
 		return err
 	}
 	return n.edit(func(r *record) { r.Copies[id] = true })
+}
+
+func (n *Node) clearCopyDir(dir string) error {
+	if names, _ := n.fs.List(dir); slices.ContainsFunc(names, func(name string) bool { return !raft.IsOwnFile(name) }) {
+		return errors.New("it exists, and holds files that are not Flotilla's")
+	}
+	return n.fs.Remove(dir)
 }
 
 // Databases returns how many databases a shard has.

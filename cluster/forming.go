@@ -213,12 +213,17 @@ func (n *Node) joinOrFound(blank []NodeID, isFresh bool) error {
 	return nil
 }
 
-func (n *Node) found(founders []NodeID) error {
+func (n *Node) firstLayout(founders []NodeID) (*Layout, error) {
 	c := n.start
 	l := foundingLayout(founders, shape{
 		sharded: c.ClusterEnabled, shardsPerNode: c.ShardsPerNode, copies: c.Copies, slotless: c.ClusterEnabled && len(c.Join) == 0,
 	})
-	if err := l.setUsers(n.usersUnder(l)); err != nil {
+	return l, l.setUsers(n.usersUnder(l))
+}
+
+func (n *Node) found(founders []NodeID) error {
+	l, err := n.firstLayout(founders)
+	if err != nil {
 		return err
 	}
 	if len(founders) > 1 {

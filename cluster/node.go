@@ -142,12 +142,15 @@ func Open(c *config.Config, host Host, logger *zap.Logger) (_ *Node, err error) 
 	}
 
 	if n.Layout() == nil && len(c.Join) == 0 {
-		err = n.found([]NodeID{n.id})
+		err = n.foundAlone()
 	} else if n.Layout() != nil {
 		// A directory from another cluster must be noticed before it serves anybody.
 		if err = n.contactRound(contactInterval); err == nil {
 			n.catchUp()
 			err = n.enact()
+		}
+		if err == nil {
+			err = n.checkStrayFiles()
 		}
 	}
 	if err != nil {
@@ -172,6 +175,9 @@ func (n *Node) load() (err error) {
 			return fmt.Errorf("the node in %s has left its cluster; give it --join to join as a new node, or empty the directory", n.start.Dir)
 		}
 		n.logger.Info("this node has left its cluster, and starts as a new one")
+		if err := n.retireRedisFiles(); err != nil {
+			return err
+		}
 		if err := n.record.forget(n.fs, n.start.Dir); err != nil {
 			return err
 		}
@@ -182,6 +188,9 @@ func (n *Node) load() (err error) {
 	}
 	if n.exposesPeerPort(n.declared.Replace(acl.Initial())) {
 		return errNoSecret
+	}
+	if err := n.refuseRedisFiles(); err != nil {
+		return err
 	}
 	n.id = n.record.Node
 	n.alive[n.id] = true

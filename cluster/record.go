@@ -35,6 +35,8 @@ type record struct {
 	Addresses map[NodeID]Address  `json:"addresses"`
 	Baselines map[string]baseline `json:"baselines"`
 	Declared  declaration         `json:"declared,omitzero"`
+	// Inherited has the sizes, by name, of Redis's files beside which the node first started.
+	Inherited map[string]int64 `json:"inherited,omitempty"`
 	// Meeting is set while a lone node changes clusters, and FormerRebuilds has the Rebuilds of the clusters that it has left.
 	Meeting        *meeting                   `json:"meeting,omitempty"`
 	FormerRebuilds map[string]map[GroupID]int `json:"former_rebuilds,omitempty"`
@@ -89,16 +91,13 @@ func loadRecord(fsys disk.FS, dir string) (*record, error) {
 	return r, json.Unmarshal(envelope.Record, r)
 }
 
-// checkBlank refuses to start empty beside data.
+// checkBlank refuses to start empty beside the copies of a node that has lost its record.
 func checkBlank(fsys disk.FS, dir string) error {
 	names, err := fsys.List(dir)
 	for _, name := range names {
 		inside, _ := fsys.List(filepath.Join(dir, name))
-		switch {
-		case slices.ContainsFunc(inside, raft.IsOwnFile) && (GroupID(name) == MetadataGroup || GroupID(name).shard().Group() == GroupID(name)):
+		if slices.ContainsFunc(inside, raft.IsOwnFile) && (GroupID(name) == MetadataGroup || GroupID(name).shard().Group() == GroupID(name)) {
 			return disk.Damage(filepath.Join(dir, recordFile), "it is missing, though %s is there", name)
-		case name == "dump.rdb" || name == "appendonlydir" || name == "appendonly.aof":
-			return fmt.Errorf("%s is Redis's data, which Flotilla does not load; choose another directory with --dir", filepath.Join(dir, name))
 		}
 	}
 	return err

@@ -33,7 +33,7 @@ func DefaultSettings() *Settings {
 }
 
 // Stats count what INFO reports. A Context only ever adds to them.
-type Stats struct{ Hits, Misses, Expired, ExpiredFields, Evicted int64 }
+type Stats struct{ Hits, Misses, Expired, ExpiredFields, Evicted, Writes, Flushes int64 }
 
 // Wait is what a blocked command waits for. Its slices may alias the request's
 // arguments. A timeout's reply is a null array, written by the caller.
@@ -93,6 +93,9 @@ func (c *Context) Execute(r *Request) {
 			c.Effects.Append(c.DB, r.Args, r.Raw)
 		}
 		c.Effects.End(mark)
+	}
+	if c.dirty || c.described {
+		c.Stats.Writes++
 	}
 	if c.Reply.Overflowed() {
 		c.Reply.Retract(replyStart, c.dirty || c.described)

@@ -240,14 +240,17 @@ func runDBSize(c *Context, _ [][]byte) { c.replyLen(c.db().Len()) }
 
 func runFlushDB(c *Context, args [][]byte) { c.flush(args, c.DB, c.DB+1) }
 
-func runFlushAll(c *Context, args [][]byte) { c.flush(args, 0, c.Keyspace.Databases()) }
+func runFlushAll(c *Context, args [][]byte) {
+	if c.flush(args, 0, c.Keyspace.Databases()) {
+		c.Stats.Flushes++
+	}
+}
 
 // flush empties a range of databases. SYNC and ASYNC are alike: the keys go at
 // once, and their memory in the background.
-func (c *Context) flush(args [][]byte, from, to int) {
+func (c *Context) flush(args [][]byte, from, to int) (ok bool) {
 	if len(args) > 2 || len(args) == 2 && !is(args[1], "sync") && !is(args[1], "async") {
-		c.fail(errSyntax)
-		return
+		return c.fail(errSyntax)
 	}
 	for index := from; index < to; index++ {
 		db := c.Keyspace.DB(index)
@@ -256,6 +259,7 @@ func (c *Context) flush(args [][]byte, from, to int) {
 		db.Flush()
 	}
 	c.Reply.OK()
+	return true
 }
 
 func runSwapDB(c *Context, args [][]byte) {

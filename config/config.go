@@ -110,6 +110,13 @@ type Config struct {
 	ReplTimeout        time.Duration
 	ReplicaOutputLimit OutputLimit
 
+	SaveRules     []SaveRule
+	DumpName      string
+	AppendOnly    string // yes or no, if it was given
+	AppendName    string
+	AppendDirName string
+	LoadTruncated bool
+
 	NotifyKeyspaceEvents string // in the canonical order of CONFIG GET
 	BusyReplyThreshold   time.Duration
 	TrackingTableMaxKeys int

@@ -11,7 +11,7 @@ func TestGet(t *testing.T) {
 	equal(t, "aliases", c.Get("HASH-MAX-*-value", "hash-max-listpack-value"),
 		[]Setting{{"hash-max-listpack-value", "1024"}, {"hash-max-ziplist-value", "1024"}})
 	equal(t, "what really happens", c.Get("save", "appendonly", "appendfsync"),
-		[]Setting{{"appendfsync", "always"}, {"appendonly", "yes"}, {"save", ""}})
+		[]Setting{{"appendfsync", "always"}, {"appendonly", "yes"}, {"save", "60 1"}})
 	equal(t, "loglevel", c.Get("loglevel"), []Setting{{"loglevel", "verbose"}})
 	equal(t, "no match", c.Get("nothing*"), nil)
 }

@@ -167,6 +167,7 @@ var honoured = []section{
 			help:    "End a link to a replica or a source that has been silent for this long.",
 			binding: quantity("SECONDS", time.Second, 1, math.MaxInt32).in(func(c *Config) *time.Duration { return &c.ReplTimeout })},
 	}},
+	redisFiles,
 	{"Memory", []directive{
 		{name: "maxmemory", initial: "0", access: live,
 			help:    "Most data on this node, follower copies included: see [caching](caching.md). 0 means what is safe in the container, or no limit outside one.",

@@ -6,17 +6,11 @@ import "strings"
 // section's title is the reason.
 var ignored = []section{
 	{"Every write goes to a checksummed log, and snapshots follow the log's size", []directive{
-		yesNo.pinned("appendonly", "yes"),
 		appendFsync(),
-		saveRules.pinned("save", ""),
 		yesNo.pinned("no-appendfsync-on-rewrite", "no"),
 		yesNo.pinned("stop-writes-on-bgsave-error", "no"),
 		yesNo.pinned("rdbchecksum", "yes").only(startUp),
-		yesNo.pinned("aof-load-truncated", "yes"),
 		oneOf("no", "yes", "clients").pinned("sanitize-dump-payload", "yes"),
-		anyText.echoed("dbfilename", "dump.rdb").only(protected),
-		anyText.echoed("appendfilename", "appendonly.aof").only(startUp),
-		anyText.echoed("appenddirname", "appendonlydir").only(startUp),
 		anyText.echoed("rdb-version-check", "strict"),
 		anySize.echoed("aof-load-corrupt-tail-max-size", "0"),
 		yesNo.echoed("aof-disable-auto-gc", "no"),

@@ -34,9 +34,11 @@ func Load(args, environ []string) (*Config, error) {
 		}
 		l.config.File, args = args[0], args[1:]
 	}
+	l.saveRules = nil
 	if err := l.readVariables(environ); err != nil {
 		return nil, err
 	}
+	l.saveRules = nil
 	if err := l.readFlags(args); err != nil {
 		return nil, err
 	}
@@ -49,6 +51,8 @@ type loader struct {
 	origins map[string]string // where each directive was last given
 	depth   int               // of includes
 	files   int
+
+	saveRules []SaveRule // from the present source: the files, the variables or the flags
 }
 
 func newLoader() *loader {
@@ -80,6 +84,9 @@ func (l *loader) apply(origin, name string, words []string) error {
 	}
 	l.origins[d.name] = origin
 	err := d.setWords(l.config, words)
+	if d.name == saveDirective {
+		l.gatherSaveRules()
+	}
 	if err == nil && d.name == userDirective {
 		l.config.users[len(l.config.users)-1].Origin = origin
 	}

@@ -113,7 +113,8 @@ func TestFileAsPeopleSaveIt(t *testing.T) {
 			equal(t, "LogLevel", c.LogLevel, zapcore.WarnLevel)
 			equal(t, "BusyReplyThreshold", c.BusyReplyThreshold, 250*time.Millisecond)
 			equal(t, "UnixSocketPerm", c.UnixSocketPerm, 0o770)
-			equal(t, "Ignored", c.Ignored, []string{"save", "hash-max-ziplist-entries"})
+			equal(t, "Ignored", c.Ignored, []string{"hash-max-ziplist-entries"})
+			equal(t, "save", c.Get("save"), []Setting{{"save", "900 1 300 10"}})
 			equal(t, "File", c.File, filepath.Join(c.Dir, "redis.conf"))
 		})
 	}

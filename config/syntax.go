@@ -235,18 +235,3 @@ var eventClasses = scalar("CLASSES",
 		classes := slices.DeleteFunc([]rune(order), func(class rune) bool { return !strings.ContainsRune(given, class) })
 		return strings.Replace(string(classes), allEventClasses, "A", 1), nil
 	}, verbatim)
-
-var saveRules = kind[[]string]{
-	list:   true,
-	format: joinWords,
-	parse: func(words []string) ([]string, error) {
-		notCount := func(word string) bool {
-			_, err := count.parse([]string{word})
-			return err != nil
-		}
-		if len(words)%2 != 0 || slices.ContainsFunc(words, notCount) {
-			return nil, errors.New("Invalid save parameters") //nolint:staticcheck // Redis's text begins with a capital.
-		}
-		return words, nil
-	},
-}

@@ -165,10 +165,10 @@ func Create(fsys disk.FS, dir string, id CopyID, founders []CopyID) error {
 	return fsys.SyncDir(dir)
 }
 
-// IsOwnFile reports whether Create makes files with such a name.
+// IsOwnFile reports whether Create or CreateWithState makes files with such a name.
 func IsOwnFile(name string) bool {
 	return strings.HasPrefix(name, votesFile) || strings.HasPrefix(name, segmentPrefix) || strings.HasPrefix(name, sparePrefix) ||
-		strings.HasPrefix(name, markerPrefix)
+		strings.HasPrefix(name, markerPrefix) || strings.HasPrefix(name, snapshotPrefix) || strings.HasPrefix(name, draftPrefix)
 }
 
 // Open checks a copy's files. The copy does nothing until Start.

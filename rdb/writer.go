@@ -72,7 +72,7 @@ func SnapshotVersion(snapshot *store.Snapshot) Version {
 // The file's version is at least the SnapshotVersion. It holds lock, which guards
 // the snapshot's keyspace, only for short steps, and encodes and writes outside it.
 // It stops when the snapshot is closed, which the caller does in any case.
-func (w *Writer) WriteSnapshot(snapshot *store.Snapshot, lock sync.Locker, keep func(name []byte) bool) error {
+func (w *Writer) WriteSnapshot(snapshot *store.Snapshot, lock sync.Locker, keep func(*store.Entry) bool) error {
 	sizes := snapshot.Sizes()
 	// Keys that were overwritten arrive out of turn, so a database may be selected many times.
 	announced := make([]bool, len(sizes))
@@ -91,8 +91,8 @@ func (w *Writer) WriteSnapshot(snapshot *store.Snapshot, lock sync.Locker, keep 
 				w.length(uint64(sizes[db].Expiring))
 				announced[db] = true
 			}
-			if name := entry.Key().Name; keep == nil || keep(name) {
-				w.key(name, entry.ExpiresAt(), entry)
+			if keep == nil || keep(entry) {
+				w.key(entry.Key().Name, entry.ExpiresAt(), entry)
 			}
 		}
 	}

@@ -127,7 +127,6 @@ func (c *conn) configSet(r *command.Request) {
 	c.settings = c.server.settings.Load()
 }
 
-// shutdown accepts the options about saving, and ignores them: every acknowledged write is on disk.
 func (c *conn) shutdown(r *command.Request) {
 	given := map[string]bool{}
 	for _, arg := range r.Args[1:] {
@@ -142,11 +141,15 @@ func (c *conn) shutdown(r *command.Request) {
 	default:
 		c.server.logger.Info("a client asked for a shutdown", zap.Stringer("client", c.socket.RemoteAddr()))
 		c.flush(true)
+		if refusal := c.saveForShutdown(given); refusal != "" {
+			c.reply.Error(refusal)
+			return
+		}
 		select {
 		case c.server.shutdown <- struct{}{}:
 		default:
 		}
-		<-c.server.closing // the client takes the end of the connection for the answer
+		c.awaitExit()
 		c.closed = true
 	}
 }

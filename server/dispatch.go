@@ -25,7 +25,7 @@ func init() {
 	byName := map[string]handler{}
 	for _, group := range []map[string]handler{
 		connectionHandlers(), clientHandlers(), trackingHandlers(), adminHandlers(), clusterHandlers(),
-		transactionHandlers(), pubSubHandlers(), scriptHandlers(), observingHandlers(), aclHandlers(),
+		transactionHandlers(), pubSubHandlers(), scriptHandlers(), observingHandlers(), saveHandlers(), aclHandlers(),
 		replicationHandlers(),
 		intakeHandlers(),
 	} {

@@ -170,22 +170,6 @@ func humanBytes(n int64) string {
 	return fmt.Sprintf("%.2f%c", float64(n)/float64(int64(1)<<(10*power)), " KMGTPE"[power])
 }
 
-func (c *conn) infoPersistence(t *infoText) {
-	// Only a node with nobody to redirect to makes its clients wait for it to load.
-	routes, isLoading, isSaving, status := c.server.node.Routes(), false, false, "ok"
-	for _, route := range c.server.localRoutes() {
-		isLoading = isLoading || len(routes.Members) == 1 && route.Local.Group().Loading()
-		isSaving = isSaving || route.Local.Group().Saving()
-		if route.Local.Group().DiskError() != nil {
-			status = "err"
-		}
-	}
-	t.add("loading", bit(isLoading))
-	t.add("aof_enabled", 1)
-	t.add("aof_rewrite_in_progress", bit(isSaving))
-	t.add("aof_last_write_status", status)
-}
-
 func (c *conn) shardCounts() (sum shardCounts) {
 	sum.fullSyncs, sum.partialSyncs = c.server.stats.fullSyncs.Load(), c.server.stats.resumes.Load()
 	for _, route := range c.server.localRoutes() {

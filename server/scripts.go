@@ -218,6 +218,7 @@ const scriptGrace = time.Second
 
 // BeginShutdown makes sure that no script, running or yet to start, keeps a shard's lock from the shutdown.
 func (s *Server) BeginShutdown() {
+	s.saver.noteExit()
 	go func() {
 		for ticks := time.Tick(scriptGrace / 20); !s.isClosing() || len(s.allConns()) > 0; <-ticks {
 			s.abortScripts(scriptGrace)

@@ -56,6 +56,7 @@ type Server struct {
 	monitors    monitors
 	scripts     scripts
 	replicas    replicas
+	saver       saver
 
 	migrating  slotMarks
 	handshakes handshakes
@@ -96,6 +97,7 @@ func New(c *config.Config, logger *zap.Logger) (*Server, error) {
 	}
 	s.tracker.server, s.scripts.runners = s, map[cluster.ShardID]*runner{}
 	s.scripts.functions.libraries.Store(script.NoLibraries(logger))
+	s.saver.server, s.saver.lastSave = s, s.started
 	s.Configure(c, nil)
 	if err := s.listen(c); err != nil {
 		s.Close()
@@ -131,6 +133,7 @@ func (s *Server) Serve(node *cluster.Node) {
 	}
 	s.workers.Go(s.upkeepLoop)
 	s.workers.Go(func() { s.certs.Watch(s.ctx) })
+	s.workers.Go(s.saver.ruleLoop)
 }
 
 // ShutdownRequested delivers a value when a client has sent SHUTDOWN.
@@ -139,8 +142,9 @@ func (s *Server) ShutdownRequested() <-chan struct{} { return s.shutdown }
 // closeGrace is how long connections get to finish the commands that they have begun.
 const closeGrace = 2 * time.Second
 
-// Close stops serving. Commands that have been read are answered first.
+// Close stops serving. Commands that have been read are answered first, and then comes any last save.
 func (s *Server) Close() {
+	defer s.saver.finish()
 	s.stop()
 	for _, listener := range s.listeners {
 		_ = listener.Close()

@@ -68,6 +68,8 @@ type Image struct {
 	// Offset is where in the stream the effects that it lacks begin, and DB the database selected there.
 	Offset int64
 	DB     int
+	// Changes is what the Summary had counted.
+	Changes Changes
 	// IsForValkey may be set, to have expiring hash fields written as Valkey 9 reads them.
 	IsForValkey bool
 
@@ -138,7 +140,7 @@ func (i *Image) begin() {
 	if s.own != nil {
 		at, i.DB, i.after = s.own.next, max(s.run.effects.DB, 0), s.own.flying
 	}
-	i.epoch, i.Offset = at.epoch, at.offset
+	i.epoch, i.Offset, i.Changes = at.epoch, at.offset, s.changes()
 }
 
 // Close lets the next Image begin. It must be called once.
@@ -158,6 +160,13 @@ func (i *Image) Version() rdb.Version {
 		return rdb.Valkey9
 	}
 	return version
+}
+
+// SlotsInDoubt reports whether the image has frozen slots, or a move has taken a step since it began.
+func (i *Image) SlotsInDoubt() bool {
+	i.shard.mu.Lock()
+	defer i.shard.mu.Unlock()
+	return i.ownership.Phase == Frozen || i.shard.ownership.phaseOf(i.ownership.Move) != i.ownership.Phase
 }
 
 // fields returns the auxiliary fields that say where the image stands.
@@ -183,11 +192,16 @@ func (i *Image) Save(out io.Writer, aux map[string]string, libraries [][]byte) e
 
 // WriteKeys adds the keys to a file, but for those of slots that are still arriving. It can be called once.
 func (i *Image) WriteKeys(w *rdb.Writer) error {
-	var keep func(name []byte) bool
+	var keep func(*store.Entry) bool
 	if i.ownership.Phase == Arriving {
 		owned := i.ownership.Owned.Set()
-		keep = func(name []byte) bool { return owned.Has(slots.Of(name)) }
+		keep = func(entry *store.Entry) bool { return owned.Has(slots.Of(entry.Key().Name)) }
 	}
+	defer context.AfterFunc(i.ctx, func() {
+		i.shard.mu.Lock()
+		defer i.shard.mu.Unlock()
+		i.keys.Close()
+	})()
 	return w.WriteSnapshot(i.keys, &i.shard.mu, keep)
 }
 

@@ -29,6 +29,15 @@ type Summary struct {
 	BlockedKeys int
 	WatchedKeys int
 	Stats       command.Stats
+	Changes     Changes
+}
+
+// Changes counts the commands that have changed a copy since it was opened, executed or replayed, and the FLUSHALLs.
+type Changes struct{ Writes, Flushes int64 }
+
+func (s *Shard) changes() Changes {
+	own, replayed := &s.run.context.Stats, &s.replay.Stats
+	return Changes{own.Writes + replayed.Writes, own.Flushes + replayed.Flushes}
 }
 
 // DatabaseSummary describes one database that has keys.
@@ -74,7 +83,7 @@ func (s *Shard) summarize() {
 	}
 	summary := &Summary{
 		Offset: s.committed.offset, UsedBytes: s.usedBytes(), Unfreed: s.keys.Unfreed(), Stats: s.run.context.Stats,
-		BlockedKeys: len(s.blocked.queues), WatchedKeys: len(s.watches),
+		BlockedKeys: len(s.blocked.queues), WatchedKeys: len(s.watches), Changes: s.changes(),
 	}
 	for index := range s.keys.Databases() {
 		if db := s.keys.DB(index); db.Len() > 0 {
