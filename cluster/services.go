@@ -30,6 +30,7 @@ const (
 	weighService        = "weigh"
 	seizeService        = "seize"
 	feedService         = "feed"
+	followService       = "follow"
 	messageService      = "messages"
 	gossipPacketService = "gossip-packets"
 	gossipStreamService = "gossip-stream"
@@ -92,6 +93,8 @@ func (n *Node) accept(hello peer.Hello) (func(net.Conn), error) {
 		return peer.Answer(n.answerSeize), nil
 	case hello.Service == feedService:
 		return peer.Answer(n.answerFeed), nil
+	case hello.Service == followService:
+		return peer.Answer(n.answerFollow), nil
 	case hello.Service == reportService:
 		return peer.Answer(func(struct{}) (Report, error) { return n.report(), nil }), nil
 	case hello.Service == messageService:

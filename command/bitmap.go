@@ -27,7 +27,7 @@ func init() {
 // follower obeys its leader, whatever its own limit.
 func (c *Context) parseBitOffset(arg []byte, unitBits int64) (offset int64, ok bool) {
 	n, ok := resp.ParseInt(arg)
-	ok = ok && 0 <= n && n <= math.MaxInt64/64/unitBits && (n*unitBits/8 < c.Settings.MaxBulkBytes || c.Mode == Replaying)
+	ok = ok && 0 <= n && n <= math.MaxInt64/64/unitBits && (n*unitBits/8 < c.Settings.MaxBulkBytes || c.isRepeating())
 	return n * unitBits, ok || c.fail("ERR bit offset is not an integer or out of range")
 }
 

@@ -218,7 +218,11 @@ func runRestore(c *Context, args [][]byte) {
 		e.SetExpiry(expiresAt)
 		c.restoreUse(&e, options)
 		c.changed(&e, EventGeneric, "restore")
-		c.effect("RESTORE").arg(name).int(expiresAt).arg(payload).word("REPLACE").word("ABSTTL")
+		if rdb.IsPortable(payload) {
+			c.effect("RESTORE").arg(name).int(expiresAt).arg(payload).word("REPLACE").word("ABSTTL")
+		} else if c.described = true; c.Mode == Leading { // a replica that is not the payload's kind of server would refuse it
+			c.Effects.Recreate(c.DB, &e, func() {})
+		}
 		c.Reply.OK()
 	}
 }

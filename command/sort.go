@@ -344,7 +344,7 @@ func (c *Context) outputSorted(items []sortItem, o *sortOptions) {
 // the data's bounds. Past the limit, an error replaces the reply, which began at start.
 func (c *Context) checkGathered(bytes int, start resp.Deferred) bool {
 	const maxValues = 4 // of the largest size
-	if int64(bytes)/maxValues <= c.Settings.MaxBulkBytes || c.Mode == Replaying {
+	if int64(bytes)/maxValues <= c.Settings.MaxBulkBytes || c.isRepeating() {
 		return true
 	}
 	c.Reply.Buf = c.Reply.Buf[:start]

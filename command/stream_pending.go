@@ -191,7 +191,7 @@ func (k *claim) parseOptions(c *Context, options [][]byte) (ok bool) {
 			return c.fail("ERR Unrecognized XCLAIM option '" + string(option) + "'")
 		}
 	}
-	if c.Mode == Replaying {
+	if c.isRepeating() {
 		k.nowUnixMs = k.atUnixMs // the leader's time stands, whatever this copy's clock says
 	} else if k.atUnixMs < 0 || k.atUnixMs > k.nowUnixMs {
 		k.atUnixMs = k.nowUnixMs

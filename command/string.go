@@ -79,7 +79,7 @@ func (c *Context) replySubstring(s *store.String, from, to int) {
 // checkStringEnd refuses a write of size bytes at offset that would make a string
 // too long. A follower obeys its leader, whatever its own limit.
 func (c *Context) checkStringEnd(offset int64, size int) bool {
-	return c.Mode == Replaying || offset <= c.Settings.MaxBulkBytes-int64(size) || c.fail(errTooLong)
+	return c.isRepeating() || offset <= c.Settings.MaxBulkBytes-int64(size) || c.fail(errTooLong)
 }
 
 func runGet(c *Context, args [][]byte) {

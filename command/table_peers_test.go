@@ -33,6 +33,9 @@ func TestTableMatchesRedis(t *testing.T) {
 			}
 		}
 		for i, part := range []string{"name", "arity", "flags", "first key", "last key", "key step", "categories", "tips", "key specs"} {
+			if part == "arity" && (spec.Name == "replicaof" || spec.Name == "slaveof") { // they also take FORCE
+				continue
+			}
 			if !slices.ContainsFunc(infos, func(info oracle.Reply) bool { return oracle.Equal(got.Elements[i], info.Elements[i]) }) {
 				t.Errorf("%s: %s %v, but the peers say %v", spec.Name, part, got.Elements[i], infos)
 			}

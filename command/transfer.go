@@ -59,7 +59,9 @@ func (e *Effects) Recreate(db int, entry *store.Entry, drain func()) {
 		if expiresAt != store.NoExpiry {
 			set.word("PXAT").int(expiresAt)
 		}
-	case entry.Type() == store.TypeString, object != nil && object.UsedBytes() > 4*partBytes && recreators[entry.Type()] != nil:
+	// Redis and Valkey refuse each other's payloads for a hash whose fields expire.
+	case entry.Type() == store.TypeString, entry.Type() == store.TypeHash && (&store.Hash{Entry: *entry}).NextFieldExpiry() != store.NoExpiry,
+		object != nil && object.UsedBytes() > 4*partBytes && recreators[entry.Type()] != nil:
 		e.open("DEL").arg(name)
 		recreators[entry.Type()](&parts{effects: e, name: name, drain: drain}, entry)
 		if expiresAt != store.NoExpiry {
@@ -85,6 +87,7 @@ type parts struct {
 func (p *parts) begin(command string) effect {
 	p.drain()
 	p.start = len(p.effects.Buf)
+	p.effects.commands++
 	p.latest = p.effects.open(command).arg(p.name)
 	return p.latest
 }

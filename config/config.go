@@ -106,6 +106,9 @@ type Config struct {
 	SnapshotGrowthPercent int
 	BacklogBytes          int64
 
+	ReplicaOf          string // host:port, or ""
+	SourceUser         string
+	SourcePassword     string
 	ReplPingPeriod     time.Duration
 	ReplTimeout        time.Duration
 	ReplicaOutputLimit OutputLimit
@@ -193,7 +196,7 @@ func (c *Config) Get(patterns ...string) []Setting {
 	for _, pattern := range patterns {
 		lower := []byte(strings.ToLower(pattern))
 		for name, d := range directiveByName {
-			if d.get != nil && glob.Match(lower, []byte(name)) {
+			if d.get != nil && !d.isHidden && glob.Match(lower, []byte(name)) {
 				matched[name] = true
 			}
 		}
@@ -277,6 +280,9 @@ func (c *Config) conflict() (name string, err error) {
 	}
 	if c.ACLFile != "" && len(c.users) > 0 {
 		return "aclfile", errors.New("cannot be combined with user directives; move those into the file")
+	}
+	if c.ReplicaOf != "" && c.ClusterEnabled {
+		return "replicaof", errors.New("not allowed with cluster-enabled yes; flotilla import --follow moves in from a live Redis")
 	}
 	if followers := c.followersPerWrite(); c.minReplicas > followers {
 		return "min-replicas-to-write", fmt.Errorf("not supported above %d, the number of followers that a write waits for with these join, copies and durability settings", followers)

@@ -30,10 +30,11 @@ const (
 
 // A binding connects a directive's text to its place in a Config.
 type binding struct {
-	syntax string
-	list   bool // the value is any number of words, not exactly one
-	set    func(c *Config, words []string) error
-	get    func(c *Config) string // nil hides the directive from CONFIG GET
+	syntax   string
+	list     bool // the value is any number of words, not exactly one
+	set      func(c *Config, words []string) error
+	get      func(c *Config) string // nil hides the directive from CONFIG GET,
+	isHidden bool                   // as does this
 }
 
 // A section is a group of directives with one heading in the help and the reference page.

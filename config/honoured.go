@@ -160,6 +160,15 @@ var honoured = []section{
 			binding: integer(0, math.MaxInt32).in(func(c *Config) *int { return &c.minReplicas })},
 	}},
 	{"Replication with Redis", []directive{
+		{name: "replicaof", aliases: []string{"slaveof"},
+			help:    "A source to follow, read-only: see [replication](replication.md#as-a-replica). Each address is obeyed once, so `REPLICAOF NO ONE` outlasts a restart.",
+			binding: sourceAddress.in(func(c *Config) *string { return &c.ReplicaOf })},
+		{name: "masterauth", aliases: []string{"primaryauth"}, access: live,
+			help:    "The password for the source. `CONFIG GET` never shows it.",
+			binding: hidden(text("PASSWORD").in(func(c *Config) *string { return &c.SourcePassword }))},
+		{name: "masteruser", aliases: []string{"primaryuser"}, access: live,
+			help:    "The user for the source, if not `default`.",
+			binding: text("USER").in(func(c *Config) *string { return &c.SourceUser })},
 		{name: "repl-ping-replica-period", aliases: []string{"repl-ping-slave-period"}, initial: "10", access: live,
 			help:    "How often a shard that has replicas sends them a `PING`.",
 			binding: quantity("SECONDS", time.Second, 1, math.MaxInt32).in(func(c *Config) *time.Duration { return &c.ReplPingPeriod })},
@@ -261,6 +270,6 @@ var honoured = []section{
 }
 
 func hidden(b binding) binding {
-	b.get = nil
+	b.isHidden = true
 	return b
 }

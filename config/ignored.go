@@ -31,8 +31,6 @@ var ignored = []section{
 		yesNo.pinned("cluster-require-full-coverage", "no"),
 		yesNo.pinned("cluster-allow-reads-when-down", "no"),
 		count.pinned("cluster-databases", "1").only(startUp),
-		anyText.pinned("masterauth primaryauth", ""),
-		anyText.pinned("masteruser primaryuser", ""),
 		anyText.echoed("availability-zone", ""),
 		yesNo.echoed("cluster-allow-pubsubshard-when-down", "yes"),
 		yesNo.echoed("cluster-allow-replica-migration", "yes"),

@@ -228,7 +228,7 @@ func TestBadLinesAreNamed(t *testing.T) {
 		"tls-ciphersuites TLS_AES_128":    "tls-ciphersuites: not supported",
 		"tls-auth-clients-user CN":        "tls-auth-clients-user: not supported",
 		"tls-cluster yes":                 "tls-cluster: set the same cluster-secret",
-		"slaveof 10.0.0.1 6379":           "replicaof: not supported",
+		"slaveof 10.0.0.1":                "replicaof: needs a host and a port",
 		"loadmodule a.so":                 "loadmodule: not supported",
 		"maxmemory-clients 1gb":           "maxmemory-clients: not supported",
 		"http-port 6379":                  "http-port: must differ from port",

@@ -1,9 +1,6 @@
 package config
 
-import (
-	"errors"
-	"strings"
-)
+import "errors"
 
 // refused is the third part of the directive table: those that ask for something which Flotilla does not
 // do, and which would be unsafe or misleading to ignore. The value that asks for nothing is accepted.
@@ -11,7 +8,6 @@ var refused = []section{{directives: []directive{
 	anyText.onlyOff("unixsocketgroup", "", "the socket takes the server's group").only(startUp),
 	anyText.onlyOff("bind-source-addr", "", "the system chooses the source address of outgoing connections"),
 	count.onlyOff("socket-mark-id", "0", "sockets are not marked").only(startUp),
-	primary.onlyOff("replicaof slaveof", "", "a node cannot follow a Redis server; join replicates between nodes").only(startUp),
 	never("sentinel", "nodes elect their own leaders, with no Sentinel process"),
 	never("loadmodule", "modules cannot be loaded"),
 	anyText.onlyOff("maxmemory-clients", "0", "client-output-total-limit bounds the replies of all clients, and client-query-buffer-limit the input of each"),
@@ -25,14 +21,6 @@ var refused = []section{{directives: []directive{
 	oneOf("off", "cn", "uri").onlyOff("tls-auth-clients-user", "off", "a certificate logs nobody in; clients use AUTH"),
 	optionalPort.onlyOff("rdma-port", "0", "there is no RDMA listener"),
 }}}
-
-// primary is the value of replicaof, in which "no one" means none.
-var primary = kind[[]string]{list: true, parse: wordList.parse, format: func(words []string) string {
-	if text := joinWords(words); !strings.EqualFold(text, "no one") {
-		return text
-	}
-	return ""
-}}
 
 func unsupported(reason string) error { return errors.New("not supported: " + reason) }
 

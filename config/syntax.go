@@ -235,3 +235,23 @@ var eventClasses = scalar("CLASSES",
 		classes := slices.DeleteFunc([]rune(order), func(class rune) bool { return !strings.ContainsRune(given, class) })
 		return strings.Replace(string(classes), allEventClasses, "A", 1), nil
 	}, verbatim)
+
+// sourceAddress is the value of replicaof, in which "no one" means none.
+var sourceAddress = kind[string]{
+	syntax: "HOST PORT",
+	list:   true,
+	parse: func(words []string) (string, error) {
+		if len(words) == 0 || strings.EqualFold(joinWords(words), "no one") {
+			return "", nil
+		}
+		if len(words) != 2 || words[0] == "" || strings.ContainsAny(words[0], "[] \r\n") {
+			return "", errors.New("needs a host and a port")
+		}
+		port, err := integer(1, maxPort).canonical(words[1:])
+		return net.JoinHostPort(words[0], port), err
+	},
+	format: func(addr string) string {
+		host, port, _ := net.SplitHostPort(addr) // none gives neither
+		return strings.TrimSpace(host + " " + port)
+	},
+}

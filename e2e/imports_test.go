@@ -13,7 +13,7 @@ var layers = [][]string{
 	{"raft"},
 	{"acl", "command", "script"},
 	{"shard"},
-	{"cluster"},
+	{"cluster", "replica"},
 	{"server"},
 	{"admin", "migrate"},
 	{"localcluster", "drill"},

@@ -181,6 +181,27 @@ func TestAStuckReplicaHoldsNothingUp(t *testing.T) {
 	}
 }
 
+func TestARecoveryEndsTheHistory(t *testing.T) {
+	long(t)
+	t.Parallel()
+	f := start(t, singleShard)
+	f.do("SET", "k", "v")
+	f.converged()
+	survivor := f.Nodes[2]
+	p := tapInto(t, survivor, psync.Options{})
+	for _, node := range f.others(survivor) {
+		node.Kill()
+	}
+	eventually(t, "a recovery", func(ctx context.Context) error {
+		_, err := survivor.Operate(ctx, "recover", "--yes")
+		return errors.Join(err, survivor.Do(ctx, "SET", "k", "w").Err())
+	})
+	p.ends()
+	if next := tapInto(t, survivor, psync.Options{Resume: p.at}); !next.IsFull || next.at.ID == p.at.ID {
+		t.Errorf("the replica went on as %v, though it may have had writes that are lost", next.at)
+	}
+}
+
 func TestAShardIsNamedAndAMoveEndsItsHistory(t *testing.T) {
 	t.Parallel()
 	f := start(t, sharded)
@@ -192,6 +213,8 @@ func TestAShardIsNamedAndAMoveEndsItsHistory(t *testing.T) {
 	mentions(t, fmt.Sprint(err), "several shards (0, 1, 2)", "REPLCONF shard")
 	_, err = psync.Dial(t.Context(), psync.Options{Addr: f.Nodes[0].Addr, Shard: new(3)})
 	mentions(t, fmt.Sprint(err), "no copy of shard 3")
+
+	mentions(t, f.Nodes[0].Do(patiently(t), "REPLICAOF", "127.0.0.1", 1).Err(), "flotilla import")
 
 	file := tapInto(t, f.Nodes[0], psync.Options{Shard: new(2), RDBOnly: true})
 	mentions(t, string(file.file), "in-shard-2", "flotilla-ownership")

@@ -7,7 +7,7 @@
 //
 // A Link acknowledges only what its owner has passed to Ack. It accepts any bytes
 // from the primary, and allocates for bytes received, never for bytes announced.
-// One goroutine reads from a Link; any may call Ack and Close.
+// One goroutine reads from a Link; any may call Ack, Silence and Close.
 package psync
 
 import (
@@ -28,6 +28,9 @@ import (
 const (
 	// IDBytes is the length of a replication id, and of the mark that ends an RDB file of unknown size.
 	IDBytes = 40
+
+	// valkeyVersion is the Valkey whose files can be read. Told none, Valkey fails a sync if some hash field expires.
+	valkeyVersion = "9.0.0"
 
 	defaultTimeout = 60 * time.Second // Redis's repl-timeout
 	connectTimeout = 5 * time.Second
@@ -100,7 +103,7 @@ func open(ctx context.Context, conn net.Conn, options Options) (*Link, error) {
 	l := &Link{ackNow: make(chan struct{}, 1)}
 	l.ctx, l.stop = context.WithCancel(ctx)
 	context.AfterFunc(l.ctx, func() { conn.Close() })
-	l.conn = impatientConn{conn, l.ctx, cmp.Or(options.Timeout, defaultTimeout)}
+	l.conn = &impatientConn{conn: conn, ctx: l.ctx, timeout: cmp.Or(options.Timeout, defaultTimeout)}
 	l.in = bufio.NewReaderSize(l.conn, bufferBytes)
 	l.commands = resp.Reader{MaxBulkBytes: maxCommandBytes, MaxBufferBytes: maxCommandBytes}
 	if err := l.handshake(options); err != nil {
@@ -129,7 +132,11 @@ func (l *Link) handshake(options Options) error {
 		}
 	}
 	// A primary that knows none of these can still serve, and one that forbids replicas says so best at PSYNC.
-	wishes := [][]string{{"REPLCONF", "listening-port", strconv.Itoa(options.ListeningPort)}, {"REPLCONF", "capa", "eof", "capa", "psync2"}}
+	wishes := [][]string{
+		{"REPLCONF", "listening-port", strconv.Itoa(options.ListeningPort)},
+		{"REPLCONF", "version", valkeyVersion},
+		{"REPLCONF", "capa", "eof", "capa", "psync2", "capa", "flotilla"},
+	}
 	if options.RDBOnly {
 		wishes = append(wishes, []string{"REPLCONF", "rdb-only", "1"})
 	}

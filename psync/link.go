@@ -14,6 +14,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/tidwall/redcon"
+
 	"flotilla/resp"
 )
 
@@ -36,7 +38,7 @@ type Link struct {
 
 	ctx  context.Context
 	stop context.CancelFunc
-	conn impatientConn
+	conn *impatientConn
 	in   *bufio.Reader
 
 	file     *rdbFile // nil once the commands have begun
@@ -59,6 +61,13 @@ type Command struct {
 // Is reports whether the command has a name, in any case.
 func (c Command) Is(name string) bool {
 	return len(c.Args[0]) == len(name) && bytes.EqualFold(c.Args[0], []byte(name))
+}
+
+// Clone returns a command that stays valid.
+func (c Command) Clone() Command {
+	c.Raw = bytes.Clone(c.Raw)
+	_, c.Args, _, _, _ = redcon.ReadNextCommand(c.Raw, nil) // it has been parsed before
+	return c
 }
 
 // RDB waits until the primary begins to send its file, and returns that with its size, or -1 if the primary does not say.
@@ -141,29 +150,34 @@ func (l *Link) ackLoop() {
 	}
 }
 
+// Silence returns how long ago the primary was last heard.
+func (l *Link) Silence() time.Duration { return time.Since(time.Unix(0, l.conn.heardAtUnixNs.Load())) }
+
 // Close hangs up, and interrupts a read.
 func (l *Link) Close() { l.stop() }
 
 // impatientConn gives every read and write a time limit.
 type impatientConn struct {
-	conn    net.Conn
-	ctx     context.Context
-	timeout time.Duration
+	conn          net.Conn
+	ctx           context.Context
+	timeout       time.Duration
+	heardAtUnixNs atomic.Int64
 }
 
-func (c impatientConn) Read(b []byte) (int, error) {
+func (c *impatientConn) Read(b []byte) (int, error) {
 	_ = c.conn.SetReadDeadline(time.Now().Add(c.timeout)) // fails only if the read will
 	n, err := c.conn.Read(b)
+	c.heardAtUnixNs.Store(time.Now().UnixNano())
 	return n, c.explain(err)
 }
 
-func (c impatientConn) Write(b []byte) (int, error) {
+func (c *impatientConn) Write(b []byte) (int, error) {
 	_ = c.conn.SetWriteDeadline(time.Now().Add(c.timeout))
 	n, err := c.conn.Write(b)
 	return n, c.explain(err)
 }
 
-func (c impatientConn) explain(err error) error {
+func (c *impatientConn) explain(err error) error {
 	switch {
 	case err == nil:
 		return nil

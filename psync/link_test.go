@@ -31,7 +31,7 @@ var (
 )
 
 const (
-	greeting = "+OK\r\n+OK\r\n"
+	greeting = "+OK\r\n-ERR Unrecognized REPLCONF option\r\n+OK\r\n"
 	commands = "*1\r\n$4\r\nPING\r\n*2\r\n$3\r\nDEL\r\n$1\r\nk\r\n"
 )
 
@@ -73,7 +73,7 @@ var transcripts = map[string]string{
 	greeting + "+FULLRESYNC " + newID + " 0\r\n-ERR BGSAVE failed\r\n":                     "b@0 the primary refused PSYNC: ERR BGSAVE failed",
 	greeting + "+FULLRESYNC " + newID + " -5\r\n":                                          `the primary answered PSYNC with "FULLRESYNC ` + newID + ` -5"`,
 	greeting + "+CONTINUE\r\n-ERR oops\r\n":                                                `a@100 before offset 111 the primary sent "-ERR", which is not a command in RESP`,
-	"-ERR unknown command\r\n-ERR unknown command\r\n-NOPERM not for you\r\n":              "the primary refused PSYNC: NOPERM not for you",
+	strings.Repeat("-ERR unknown command\r\n", 3) + "-NOPERM not for you\r\n":              "the primary refused PSYNC: NOPERM not for you",
 	"HTTP/1.1 400 Bad Request\r\n":                                                         `the primary answered REPLCONF with "HTTP/1.1 400 Bad Request"`,
 	greeting + "+FULLRESYNC " + newID + " 0\r\n$EOF:" + mark + "\r\nmm." + mark + commands: "b@0 -1:mm. [PING]@14 [DEL k]@34 " + ErrHungUp.Error(),
 }

@@ -28,6 +28,11 @@ func (e *encoder) dump(entry *store.Entry) []byte {
 	return e.finishPayload()
 }
 
+// IsPortable reports whether Redis 7.2 and every later Redis and Valkey take a payload that Restore has.
+func IsPortable(payload []byte) bool {
+	return Version(binary.LittleEndian.Uint16(payload[len(payload)-payloadFooterBytes:])) <= Redis72
+}
+
 // Restore reads a payload into a draft of the keyspace, for Entry.MoveFrom.
 func Restore(payload []byte, k *store.Keyspace) (draft store.Entry, err error) {
 	d, err := openPayload(payload)

@@ -80,7 +80,7 @@ func updateRefusal(err error) string {
 		return ""
 	case errors.Is(err, cluster.ErrUncertain):
 		return "UNCERTAIN " + err.Error()
-	case errors.Is(err, cluster.ErrNoQuorum):
+	case errors.Is(err, cluster.ErrNoQuorum), errors.Is(err, cluster.ErrNoLeader):
 		return "CLUSTERDOWN " + err.Error()
 	default:
 		return "ERR " + err.Error()

@@ -241,6 +241,10 @@ func (c *conn) clientKill(r *command.Request) {
 	if isOldForm {
 		args = [][]byte{[]byte("addr"), args[0], []byte("skipme"), []byte("no")}
 	}
+	if len(args) == 2 && is(args[0], "type") && is(args[1], "master") {
+		c.reply.Int(int64(c.server.dropSourceLink()))
+		return
+	}
 	filters, refusal := c.parseKillFilters(args)
 	if refusal != "" {
 		c.reply.Error(refusal)

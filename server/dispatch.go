@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"flotilla/command"
+	"flotilla/shard"
 )
 
 const (
@@ -98,6 +99,8 @@ func (c *conn) check(r *request) (refusal string) {
 		return fmt.Sprintf("ERR Can't execute '%s': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are allowed in this context", r.Spec.Name)
 	case c.state.monitor && r.Spec.Flags&(command.Write|command.ReadOnly|command.MayReplicate) != 0:
 		return "ERR Replica can't interact with the keyspace"
+	case (c.transaction.isOpen || r.Spec.Run == nil) && r.Spec.Flags&command.Write != 0 && c.server.upstream().Addr != "": // the shard refuses the rest
+		return shard.ReadOnlyError
 	}
 	if c.server.scripts.running.Load() > 0 && r.Spec.Flags&command.AllowBusy == 0 {
 		if refusal := c.awaitScripts(); refusal != "" {

@@ -128,11 +128,7 @@ func (c *conn) askForAcks() {
 
 // relayMessage passes a published message on to the replicas. As in Redis, a sharded cluster does not.
 func (s *Server) relayMessage(run *shard.Run, kind subscriptionKind, channel, payload []byte) {
-	routes := s.node.Routes()
-	if routes.Layout == nil || routes.Layout.Sharded {
-		return
-	}
-	if local := routes.Shards[0].Local; local != nil && local.IsFeeding() {
+	if local := s.soleShard(); local != nil && local.IsFeeding() {
 		if name := []byte(kind.prefix() + "publish"); run != nil {
 			run.Relay(name, channel, payload)
 		} else {
@@ -149,7 +145,7 @@ func (c *conn) feedReplica() {
 	logger := s.logger.With(zap.String("replica", remote), zap.Int("shard", int(d.shardID)))
 	c.out.awaitRoom(0, lingerOnClose)
 
-	ctx, end := context.WithCancelCause(context.Background())
+	ctx, end := context.WithCancelCause(s.ctx)
 	context.AfterFunc(ctx, c.out.abort)
 	var helpers sync.WaitGroup
 	helpers.Go(func() { end(d.listen()) })
@@ -208,7 +204,7 @@ func (d *downstream) sendFile(ctx context.Context, out *bufio.Writer) error {
 	}
 	if err != nil {
 		var refusal resp.Writer
-		if errors.Is(err, shard.ErrNotServing) || errors.Is(err, shard.ErrLost) || errors.Is(err, shard.ErrUncertain) {
+		if errors.Is(err, shard.ErrNotServing) || errors.Is(err, shard.ErrLoading) || errors.Is(err, shard.ErrLost) || errors.Is(err, shard.ErrUncertain) {
 			refusal.Error(errLoading)
 		} else {
 			refusal.Error("ERR The RDB file could not be made: " + err.Error())
@@ -251,7 +247,7 @@ func (d *downstream) saveFile(ctx context.Context, file io.Writer) (offset int64
 	if libraries.Version < image.LibrariesVersion() {
 		return 0, fmt.Errorf("%w: its node has yet to hear of a change to the functions", shard.ErrNotServing)
 	}
-	if d.history, image.IsForValkey = image.History(), d.wishes.readsValkey9; !d.wishes.wantsFileOnly {
+	if d.history, image.IsForValkey = image.History(), d.wishes.readsValkey9 && !d.wishes.readsRedis74; !d.wishes.wantsFileOnly {
 		feed, err := image.Feed()
 		if err != nil {
 			return 0, err
@@ -319,8 +315,6 @@ func (d *downstream) enforceLimits(ctx context.Context) error {
 		select {
 		case <-ctx.Done():
 			return nil
-		case <-s.closing:
-			return net.ErrClosed
 		case <-ticker.C:
 		}
 		now, feed, settings := time.Now(), d.feed.Load(), s.settings.Load()

@@ -178,6 +178,8 @@ func refusalFor(err error) string {
 	switch {
 	case err == nil:
 		return ""
+	case errors.Is(err, shard.ErrLoading):
+		return errLoading
 	case errors.As(err, new(shard.DiskError)):
 		return "MISCONF Errors writing to the log: " + err.Error()
 	default:

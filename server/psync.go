@@ -1,7 +1,6 @@
 package server
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"math"
@@ -32,6 +31,7 @@ type syncWishes struct {
 	port          int64
 	shard         *cluster.ShardID
 	knowsNewID    bool // it takes an id after CONTINUE
+	readsRedis74  bool // whatever else it says
 	readsValkey9  bool
 	wantsFileOnly bool
 	// A filter leaves the keys out of the file, and the functions too unless it names them.
@@ -39,7 +39,9 @@ type syncWishes struct {
 }
 
 func replicationHandlers() map[string]handler {
-	return map[string]handler{"replconf": (*conn).replconf, "psync": (*conn).sync, "sync": (*conn).sync}
+	return map[string]handler{
+		"replconf": (*conn).replconf, "psync": (*conn).sync, "sync": (*conn).sync, "replicaof": (*conn).replicaOf, "slaveof": (*conn).replicaOf,
+	}
 }
 
 func (c *conn) replconf(r *command.Request) {
@@ -69,7 +71,7 @@ func (w *syncWishes) set(option, value string) (refusal string) {
 		}
 		w.port = number
 	case "ip-address":
-		if len(value) > 255 || !isPlainWord(value) || strings.ContainsAny(value, ",=") {
+		if !isHost(value) {
 			return "ERR REPLCONF ip-address is not a host's name or address"
 		}
 		w.host = value
@@ -80,6 +82,7 @@ func (w *syncWishes) set(option, value string) (refusal string) {
 		w.shard = new(cluster.ShardID(number))
 	case "capa":
 		w.knowsNewID = w.knowsNewID || strings.EqualFold(value, "psync2")
+		w.readsRedis74 = w.readsRedis74 || strings.EqualFold(value, "flotilla")
 	case "version": // only Valkey says
 		major, _, _ := strings.Cut(value, ".")
 		number, _ := strconv.Atoi(major)
@@ -175,7 +178,7 @@ func (d *downstream) tryToResume(history string, nextByte []byte) (refusal strin
 		time.Sleep(10 * time.Millisecond)
 		feed, err = d.local.ResumeFeed(history, offset)
 	}
-	switch {
+	switch u := d.local.Upstream(); {
 	case err == nil:
 		d.history = history
 		d.feed.Store(feed)
@@ -184,12 +187,14 @@ func (d *downstream) tryToResume(history string, nextByte []byte) (refusal strin
 		return errLoading
 	case !d.hasLeader(): // its data may be of any age
 		return errNoLink
+	case u.Addr != "" && u.Link != shard.Connected && !d.wishes.wantsFileOnly: // or a shard could be made to follow itself
+		return errNoLink
 	case history != "?":
 		s.stats.failedResumes.Add(1)
 		d.whyFull = err
 	}
 	if !d.wishes.wantsFileOnly {
-		_ = s.node.KeepFeeding(context.Background(), d.shardID) // tried again every second
+		_ = s.node.KeepFeeding(s.ctx, d.shardID) // tried again every second
 	}
 	return ""
 }

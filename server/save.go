@@ -117,7 +117,7 @@ func (c *conn) infoPersistence(t *infoText) {
 	save, rewrite, lastSave := v.save, v.rewrite, v.lastSave
 	v.mu.Unlock()
 
-	t.add("loading", bit(isLoading))
+	t.add("loading", bit(isLoading || c.server.upstream().IsLoading))
 	t.add("async_loading", 0)
 	t.add("rdb_changes_since_last_save", unsaved.Writes)
 	t.add("rdb_bgsave_in_progress", bit(save.done != nil))

@@ -26,6 +26,7 @@ import (
 	"flotilla/command"
 	"flotilla/config"
 	"flotilla/observe"
+	"flotilla/replica"
 	"flotilla/script"
 	"flotilla/shard"
 )
@@ -57,6 +58,7 @@ type Server struct {
 	scripts     scripts
 	replicas    replicas
 	saver       saver
+	follower    replica.Follower
 
 	migrating  slotMarks
 	handshakes handshakes
@@ -132,6 +134,7 @@ func (s *Server) Serve(node *cluster.Node) {
 		s.workers.Go(func() { s.acceptLoop(listener) })
 	}
 	s.workers.Go(s.upkeepLoop)
+	s.workers.Go(s.followLoop)
 	s.workers.Go(func() { s.certs.Watch(s.ctx) })
 	s.workers.Go(s.saver.ruleLoop)
 }

@@ -32,6 +32,8 @@ type epoch struct {
 	useReport []byte    // waiting to be proposed
 	transfer  *transfer // the move that is being streamed in or out
 
+	inflow *Inflow
+
 	draining bool // a handover admits no commands
 	over     bool
 	// stalledTicks counts the upkeep ticks for which a batch has been flying with no chunk committed.
@@ -126,6 +128,7 @@ func (s *Shard) hasOpenChanges() bool {
 func (s *Shard) beginEpoch(term raft.Term) {
 	s.own, s.claim = &epoch{nonce: s.claim, term: term, next: s.committed, open: newTicket(1)}, 0
 	s.run.effects.DB, s.ceiling = -1, ceiling{}
+	s.obeyDirective()
 	s.announce()
 }
 
@@ -136,6 +139,7 @@ func (s *Shard) endEpoch() {
 	}
 	s.own.over = true
 	s.own.open.settle(0, ErrLost)
+	s.own.inflow.end()
 	s.releaseBlockedIf(anyKey)
 	s.options.Witness.ChangedAll()
 	s.announce()

@@ -88,7 +88,12 @@ func (s *Shard) OpenImage(ctx context.Context) (*Image, error) {
 	if !s.group.HasRecovered() {
 		return nil, ErrNotServing
 	}
-	return s.openImage(ctx)
+	i, err := s.openImage(ctx)
+	if err == nil && i.ownership.Lineage.Upstream.IsLoading {
+		i.Close()
+		return nil, ErrLoading
+	}
+	return i, err
 }
 
 func (s *Shard) openImage(ctx context.Context) (*Image, error) {

@@ -22,6 +22,10 @@ type lineage struct {
 	Seizures uint64 `json:"seizures,omitempty"`
 	// Libraries is the version of the function libraries that the stream last carried.
 	Libraries uint64 `json:"libraries,omitempty"`
+
+	Upstream Upstream `json:"upstream,omitzero"`
+	// Directives are the addresses that have been followed because a leader was started with replicaof.
+	Directives []string `json:"directives,omitempty"`
 }
 
 // branch begins a new history. seed is the nonce of an epoch, which tells it from any branch that was lost.

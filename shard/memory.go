@@ -73,7 +73,7 @@ func (s *Shard) usedBytes() int64 { return fixedBytes + s.keys.UsedBytes() }
 // isOverBudget also brings the ceiling up to date.
 func (s *Shard) isOverBudget() bool {
 	budgetBytes := s.budgetBytes.Load()
-	if budgetBytes == 0 {
+	if budgetBytes == 0 || s.follows() {
 		s.ceiling = ceiling{}
 		return false
 	}

@@ -166,7 +166,7 @@ func (s *Shard) commit(ctx context.Context, change func() error) error {
 
 // submit runs change on the leader, and has its batch proposed at once.
 func (s *Shard) submit(change func() error) (*Ticket, error) {
-	if _, _, err := s.Begin(Write); err != nil {
+	if _, _, err := s.Begin(ownWrite); err != nil {
 		return nil, err
 	}
 	defer s.mu.Unlock()

@@ -21,6 +21,8 @@ const (
 	StaleRead Access = iota
 	Read
 	Write
+	// ownWrite is the shard's own, which goes on while it loads a source's data.
+	ownWrite
 )
 
 // Session is the connection on whose behalf a command executes.
@@ -39,14 +41,15 @@ type Run struct {
 	context command.Context
 	effects command.Effects
 
-	began     time.Time
-	session   *Session
-	leading   bool
-	atomic    bool // inside Atomically
-	changed   bool // the present command has reported a changed key
-	start     int  // where in effects the run began
-	needsOpen bool // a reply depends on the open batch,
-	needsFlew bool // or on the flying one
+	began      time.Time
+	session    *Session
+	leading    bool
+	isReadOnly bool // the shard follows a source
+	atomic     bool // inside Atomically
+	changed    bool // the present command has reported a changed key
+	start      int  // where in effects the run began
+	needsOpen  bool // a reply depends on the open batch,
+	needsFlew  bool // or on the flying one
 }
 
 // Begin starts a Run. With ErrNotServing comes a channel that is closed when another try may succeed.
@@ -56,12 +59,14 @@ func (s *Shard) Begin(access Access) (_ *Run, retry <-chan struct{}, _ error) {
 		e := s.own
 		var err error
 		switch {
+		case s.ownership.Lineage.Upstream.IsLoading && access != ownWrite:
+			err = ErrLoading
 		case e == nil || e.over || e.draining:
 			if access == StaleRead && s.keys != nil && !s.isAhead() && s.group.HasRecovered() {
 				return s.beginRun(false), nil, nil
 			}
 			retry, err = s.changed, ErrNotServing
-		case access != Write:
+		case access < Write:
 			return s.beginRun(true), nil, nil
 		case s.group.DiskError() != nil:
 			err = DiskError{s.group.DiskError()}
@@ -88,8 +93,8 @@ func (s *Shard) Begin(access Access) (_ *Run, retry <-chan struct{}, _ error) {
 func (s *Shard) beginRun(leading bool) *Run {
 	r := &s.run
 	r.leading, r.start, r.needsOpen, r.needsFlew, r.session = leading, len(r.effects.Buf), false, false, &nobody
-	r.context.Mode = command.Stale
-	if leading {
+	r.context.Mode, r.isReadOnly = command.Stale, s.follows()
+	if leading && !r.isReadOnly {
 		r.context.Mode = command.Leading
 	}
 	r.began = s.options.Now()
@@ -116,6 +121,10 @@ func (r *Run) Execute(session *Session, request *command.Request) (wrote bool, b
 }
 
 func (r *Run) execute(session *Session, request *command.Request) (wrote bool, blocked *command.Wait) {
+	if r.isReadOnly && request.Spec.Flags&command.Write != 0 {
+		session.Reply.Error(ReadOnlyError)
+		return false, nil
+	}
 	c, before := &r.context, len(r.effects.Buf)
 	r.session, r.changed, c.NoTouch = session, false, session.NoTouch
 	c.DB, c.Reply, c.MayBlock, c.Blocked = session.DB, session.Reply, r.leading && !r.atomic, nil

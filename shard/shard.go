@@ -64,6 +64,8 @@ type Settings struct {
 	Eviction command.Eviction
 	// HotKeyRate is the number of lookups a second that makes a key hot.
 	HotKeyRate int64
+	// ReplicaOf is the address in that directive, if any.
+	ReplicaOf string
 }
 
 // Options describe a copy.
@@ -119,7 +121,8 @@ type Shard struct {
 	held       []byte     // those chunks, unless they are this copy's own
 	replay     command.Context
 
-	// For replicas.
+	// For replicas, and as one.
+	upstream atomic.Pointer[Upstream]
 	backlog  backlog
 	fedAt    atomic.Pointer[time.Time]
 	pingedAt time.Time
@@ -161,6 +164,7 @@ func Open(options Options) (*Shard, error) {
 	}
 	s.ctx, s.stop = context.WithCancel(context.Background())
 	s.summary.Store(&Summary{})
+	s.upstream.Store(&Upstream{})
 	s.backlog.feeds = map[*Feed]struct{}{}
 	s.replay = command.Context{
 		Mode: command.Replaying, Clustered: options.Clustered, Reply: &resp.Writer{Proto: 2},

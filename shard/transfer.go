@@ -113,13 +113,7 @@ func (i Import) Write(ctx context.Context, effects []byte) error {
 		if err := t.check(); err != nil || s.ownership.phaseOf(t.move) != Arriving {
 			return errTransferSpoiled
 		}
-		s.run.effects.Append(0, nil, effects)
-		s.prepare(&s.replay, s.options.Now())
-		err := s.replay.Replay(effects)
-		if err != nil {
-			s.endEpoch() // which discards what was half done
-		}
-		return err
+		return s.replayOwn(effects)
 	})
 	if err != nil {
 		return err
@@ -128,6 +122,17 @@ func (i Import) Write(ctx context.Context, effects []byte) error {
 		t.written = ticket
 	}
 	err, t.written = t.written.waitOrCancel(ctx), ticket
+	return err
+}
+
+// replayOwn has the leader execute effects as a follower would, and adds them to the open batch.
+func (s *Shard) replayOwn(effects []byte) error {
+	s.run.effects.Append(s.replay.DB, nil, effects)
+	s.prepare(&s.replay, s.options.Now())
+	err := s.replay.Replay(effects)
+	if s.run.effects.DB = s.replay.DB; err != nil {
+		s.endEpoch() // which discards what was half done
+	}
 	return err
 }
 

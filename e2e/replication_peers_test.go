@@ -1,0 +1,207 @@
+//go:build peers
+
+package e2e
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"flotilla/internal/oracle"
+	"flotilla/localcluster"
+)
+
+func startPeer(t *testing.T, peer localcluster.Peer, flags ...string) *localcluster.Node {
+	t.Helper()
+	program, err := peer.Program("redis-server")
+	must(t, err)
+	flags = append([]string{"--save", "", "--hz", "500", "--repl-diskless-sync-delay", "0", "--enable-debug-command", "yes"}, flags...)
+	server, err := localcluster.StartRedis(t.Context(), localcluster.RedisOptions{Program: program, Flags: flags})
+	must(t, err)
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Logf("%s at %s logged:\n%s", peer, server.Nodes[0].Addr, server.Logs(12))
+		}
+		server.Close()
+	})
+	return server.Nodes[0]
+}
+
+// describeKeys returns all that replication must keep, by key, in words that every server uses alike.
+func describeKeys(c *oracle.Conn, hasFieldExpiry bool) (keys map[string]string, err error) {
+	ask := func(args ...string) oracle.Reply {
+		reply, failure := c.Do(args...)
+		if failure == nil && reply.IsError() {
+			failure = errors.New(reply.Text)
+		}
+		err = errors.Join(err, failure)
+		return reply
+	}
+	keys = map[string]string{"functions": fmt.Sprint(len(ask("FUNCTION", "LIST").Elements))}
+	for db := range 16 {
+		ask("SELECT", fmt.Sprint(db))
+		for _, name := range ask("KEYS", "*").Elements {
+			key := name.Text
+			kind := ask("TYPE", key).Text
+			words := []string{kind, ask("PEXPIRETIME", key).Text}
+			switch kind {
+			case "string":
+				words = append(words, ask("GET", key).Text)
+			case "list":
+				words = append(words, ask("LRANGE", key, "0", "-1").Texts()...)
+			case "set":
+				words = append(words, slices.Sorted(slices.Values(ask("SMEMBERS", key).Texts()))...)
+			case "zset":
+				words = append(words, ask("ZRANGE", key, "0", "-1", "WITHSCORES").Texts()...)
+			case "hash":
+				for _, field := range slices.Sorted(slices.Values(ask("HKEYS", key).Texts())) {
+					if words = append(words, field, ask("HGET", key, field).Text); hasFieldExpiry {
+						words = append(words, ask("HPEXPIRETIME", key, "FIELDS", "1", field).Texts()...)
+					}
+				}
+			case "stream":
+				words = append(words, ask("XRANGE", key, "-", "+").Texts()...)
+				for _, group := range ask("XINFO", "GROUPS", key).Elements {
+					// Its name, pending entries and last id. Redis does not tell replicas of a consumer that was given nothing.
+					words = append(words, slices.Delete(group.Texts()[:8], 2, 4)...)
+					for _, pending := range ask("XPENDING", key, group.Elements[1].Text, "-", "+", "10000").Elements {
+						words = append(words, slices.Delete(pending.Texts(), 2, 3)...) // but for its idle time
+					}
+				}
+			}
+			keys[fmt.Sprintf("%d %q", db, key)] = fmt.Sprintf("%q", words)
+		}
+	}
+	return keys, err
+}
+
+// hasCaughtUp waits until a server has the data of another, which takes no writes meanwhile.
+func hasCaughtUp(t *testing.T, replica, primary *localcluster.Node, hasFieldExpiry bool) {
+	t.Helper()
+	behind, ahead := oracle.Dial(t, replica.Addr, 2), oracle.Dial(t, primary.Addr, 2)
+	eventually(t, replica.Addr+" to catch up with "+primary.Addr, func(context.Context) error {
+		_, _ = behind.Do("READONLY") // Flotilla's followers need it
+		_, _ = ahead.Do("READONLY")
+		got, gotErr := describeKeys(behind, hasFieldExpiry)
+		want, err := describeKeys(ahead, hasFieldExpiry)
+		for key := range want {
+			if got[key] != want[key] {
+				return fmt.Errorf("%s is\n%.2000s, not\n%.2000s", key, got[key], want[key])
+			}
+		}
+		return errors.Join(err, gotErr, expect(len(got) == len(want) && len(want) > 1, "%d keys, not %d", len(got), len(want)))
+	})
+}
+
+// TestRedisToFlotillaToRedis keeps a chain under random writes, through both full syncs, a failover and the cutover.
+func TestRedisToFlotillaToRedis(t *testing.T) {
+	t.Parallel()
+	for _, peer := range []localcluster.Peer{localcluster.Redis72, localcluster.Redis88, localcluster.Valkey91} {
+		t.Run(string(peer), func(t *testing.T) {
+			t.Parallel()
+			long(t)
+			isNewer, families := peer != localcluster.Redis72, oracle.Established()
+			if isNewer {
+				families = oracle.Families()
+			}
+			g := oracle.NewGenerator(chooseSeed(t), families...)
+			write := func(node *localcluster.Node, marker string) {
+				c := oracle.Dial(t, node.Addr, 2)
+				for range *stepsFlag / 4 {
+					// These servers lack Bloom filters, and do not tell replicas when a BITFIELD that fails has grown its string.
+					if args := g.Next().Args; !strings.HasPrefix(strings.ToUpper(args[0]), "BF.") && !slices.Contains(args, "FAIL") {
+						_, err := c.Do(args...)
+						must(t, err)
+					}
+				}
+				if reply, err := c.Do("FUNCTION", "LOAD", strings.NewReplacer("lib", marker, "answer", marker).Replace(answerLibrary)); err != nil {
+					t.Fatal(reply, err)
+				}
+				if isNewer {
+					for _, line := range []string{"HSET " + marker + " a 1 b 2", "HEXPIRE " + marker + " 9000 FIELDS 1 a"} {
+						_, _ = c.Do(strings.Fields(line)...)
+					}
+					payload, _ := c.Do("DUMP", marker)
+					_, _ = c.Do("RESTORE", marker+"-restored", "9000000", payload.Text)
+				}
+			}
+			first, last, f := startPeer(t, peer, "--repl-backlog-size", "64mb"), startPeer(t, peer), start(t, singleShard)
+			agree := func(head *localcluster.Node) {
+				t.Helper()
+				hasCaughtUp(t, f.leader(0), head, isNewer)
+				hasCaughtUp(t, last, head, isNewer)
+			}
+
+			write(first, "early")
+			f.do("REPLICAOF", "127.0.0.1", first.Port)
+			write(first, "syncing")
+			old := f.leader(0)
+			awaitField(t, old, "source_link", "connected")
+			must(t, last.Do(patiently(t), "REPLICAOF", "127.0.0.1", old.Port).Err())
+			write(first, "chained")
+			agree(first)
+
+			old.Kill()
+			write(first, "failing")
+			successor := f.leader(0, f.others(old)...)
+			follower := slices.DeleteFunc(f.others(old), func(node *localcluster.Node) bool { return node == successor })[0]
+			must(t, last.Do(patiently(t), "REPLICAOF", "127.0.0.1", follower.Port).Err())
+			must(t, old.Start())
+			agree(first)
+			awaitField(t, first, "sync_full", "1")
+
+			f.do("REPLICAOF", "NO", "ONE")
+			f.healthy()
+			write(f.leader(0), "independent")
+			agree(f.leader(0))
+			awaitField(t, last, "unexpected_error_replies", "0")
+			if fullSyncs := strings.Count(logOf(last), "Full resync from"); fullSyncs != 1 {
+				t.Errorf("the last of the chain took %d full syncs", fullSyncs)
+			}
+			eventually(t, "equal offsets", func(ctx context.Context) error {
+				theirs, _ := last.Info(ctx)
+				ours, err := f.leader(0).Info(ctx)
+				return errors.Join(err, expect(theirs["slave_repl_offset"] == ours["master_repl_offset"], "%s", theirs["slave_repl_offset"]))
+			})
+		})
+	}
+}
+
+func TestRedisAsAReplicaAndAsATool(t *testing.T) {
+	t.Parallel()
+	f := start(t, alone, "--repl-backlog-size", "1kb", "--client-output-buffer-limit", "replica 8mb 0 0", "--auto-aof-rewrite-min-size", "1mb")
+	node := f.Nodes[0]
+	f.do("SET", "a-key", "v")
+	f.do("FUNCTION", "LOAD", "REPLACE", answerLibrary)
+	for _, peer := range []localcluster.Peer{localcluster.Redis72, localcluster.Redis88, localcluster.Valkey91} {
+		for flag, hasKeys := range map[string]bool{"--rdb": true, "--functions-rdb": false} {
+			path := filepath.Join(t.TempDir(), "dump.rdb")
+			runPeerProgram(t, peer, "redis-cli", "-p", fmt.Sprint(node.Port), flag, path)
+			mentions(t, runPeerProgram(t, peer, "redis-check-rdb", path), "RDB looks OK")
+			file, err := os.ReadFile(path)
+			must(t, errors.Join(err, expect(strings.Contains(string(file), "a-key") == hasKeys, "%s %s wrote %q", peer, flag, file)))
+			mentions(t, string(file), "name=lib")
+		}
+	}
+
+	replica := startPeer(t, localcluster.Redis72, "--appendonly", "yes", "--appendfsync", "always", "--replicaof", "127.0.0.1", fmt.Sprint(node.Port))
+	hasCaughtUp(t, replica, node, false)
+	f.play(func(s *scene) {
+		c := s.dial(node, 2)
+		c.send("SET k 1").send("WAIT 1 0").gets("+OK", ":1")
+		mentions(t, c.send("WAITAOF 1 1 0").next().Texts(), "[1 1]")
+		replica.Pause()
+		c.send("SET k 2").send("WAIT 1 10").gets("+OK", ":0")
+		for range 32 {
+			c.send("SET large", strings.Repeat("x", 1<<20)).gets("+OK")
+		}
+		s.awaitInfo(node, "connected_slaves", 0)
+		replica.Resume()
+	})
+	hasCaughtUp(t, replica, node, false)
+}
