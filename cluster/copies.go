@@ -29,6 +29,9 @@ type localCopy struct {
 	logger  *zap.Logger
 	closed  chan struct{}
 
+	leadership                    leadership
+	movesLanded, movesInterrupted atomic.Int64 // of those that it drove
+
 	// driving is set while a goroutine drives a move of the shard or, for the metadata group, plans.
 	driving atomic.Bool
 
@@ -40,6 +43,7 @@ type localCopy struct {
 }
 
 func (c *localCopy) handOver(ctx context.Context, to raft.CopyID) error {
+	c.leadership.yielded.Store(uint64(c.group.Status().Term))
 	if c.shard != nil {
 		return c.shard.HandOver(ctx, to)
 	}
@@ -157,7 +161,7 @@ func (n *Node) openCopy(l *Layout, id GroupID) (err error) {
 	n.mu.Lock()
 	n.copies[id] = c
 	n.mu.Unlock()
-	n.workers.Go(func() { n.followLeadership(c, len(holders) > 1) })
+	n.workers.Go(func() { n.followLeadership(c) })
 	return nil
 }
 
@@ -236,28 +240,5 @@ func (n *Node) copyFailed(c *localCopy, cause error) {
 	}
 	if n.refresh(); cause != nil {
 		n.fail(cause)
-	}
-}
-
-// followLeadership keeps the routes up with a copy's view of its leader.
-func (n *Node) followLeadership(c *localCopy, isReplicated bool) {
-	for last := (raft.Status{}); ; {
-		status, changed := c.group.Watch()
-		n.refresh()
-		n.nudge()
-		if isReplicated && c.shard != nil && status.Leader != last.Leader && n.ctx.Err() == nil {
-			switch term := zap.Uint64("term", uint64(status.Term)); {
-			case status.Leading:
-				c.logger.Info("leading", term)
-			case status.Leader != "":
-				c.logger.Info("following", zap.String("leader", NodeOf(status.Leader).Short()), term)
-			}
-		}
-		last = status
-		select {
-		case <-changed:
-		case <-c.closed:
-			return
-		}
 	}
 }

@@ -233,9 +233,10 @@ func (n *Node) noteLife(node NodeID, alive bool) {
 	isMember := slices.Contains(n.record.Layout.Members, node)
 	n.rerouteLocked()
 	n.mu.Unlock()
-	if n.nudge(); alive {
-		n.logger.Info("a node is reachable", zap.String("node", node.Short()))
+	n.nudge()
+	if logger := n.logger.With(zap.String("node", node.Short()), zap.String("address", n.nameOf(node))); alive {
+		logger.Info("a node is reachable")
 	} else if isMember && n.ctx.Err() == nil {
-		n.logger.Warn("a node is unreachable", zap.String("node", node.Short()))
+		logger.Warn("a node is unreachable")
 	}
 }

@@ -56,8 +56,10 @@ func (n *Node) driveMove(c *localCopy, l *Layout, m Move) {
 	}
 	switch phase {
 	case shard.Thawed:
+		c.movesInterrupted.Add(1)
 		sleep(n.ctx, retryMoveAfter)
 	case shard.Released:
+		c.movesLanded.Add(1)
 		c.logger.Info("moved slots", zap.Int("slots", m.Slots.Len()), zap.Int("to_shard", int(m.To)), zap.Duration("took", time.Since(started)))
 	}
 	_ = n.Update(func(l *Layout) error { // the steward tries again

@@ -38,6 +38,8 @@ type Host interface {
 	Receive(message []byte)
 	// Locate returns where to dial a host of the join list, if it knows better than DNS, and otherwise the host.
 	Locate(host string) string
+	// Traffic says what the clients have done.
+	Traffic() observe.Traffic
 	// Configure is called at the start and after each change to the layout, one call at a time.
 	Configure(settings *config.Config, libraries [][]byte)
 	// SetUsers is called at the start and after each change to the users, one call at a time.

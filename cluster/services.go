@@ -25,6 +25,7 @@ const (
 	proposeService      = "propose"
 	layoutService       = "layout"
 	reportService       = "report"
+	pulseService        = "pulse"
 	keysService         = "keys"
 	moveService         = "move"
 	weighService        = "weigh"
@@ -83,6 +84,8 @@ func (n *Node) accept(hello peer.Hello) (func(net.Conn), error) {
 		return peer.Answer(n.answerPropose), nil
 	case hello.Service == layoutService:
 		return peer.Answer(n.answerLayout), nil
+	case hello.Service == pulseService:
+		return peer.Answer(n.answerPulse), nil
 	case hello.Service == keysService:
 		return peer.Answer(n.answerKeys), nil
 	case hello.Service == moveService:

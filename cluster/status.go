@@ -40,6 +40,9 @@ type CopyReport struct {
 	UsedBytes int64         `json:"used_bytes"`
 	DiskError string        `json:"disk_error,omitempty"`
 	Members   []raft.Member `json:"members"`
+	// A leader says for how long it has led, and why it began to.
+	LedForMs int64  `json:"led_for_ms,omitempty"`
+	Cause    string `json:"cause,omitempty"`
 }
 
 // Status describes the whole cluster.
@@ -86,7 +89,29 @@ type ShardStatus struct {
 	LagBytes     int64        `json:"lag_bytes"` // of the reachable copy that is furthest behind
 	Keys         int          `json:"keys"`
 	UsedBytes    int64        `json:"used_bytes"`
+	LedForMs     int64        `json:"led_for_ms"`
+	Cause        string       `json:"cause"` // why its leader began to lead
+	Holders      []Holder     `json:"holders"`
 }
+
+// Holder is a node that should have a copy of a shard.
+type Holder struct {
+	Node  NodeID    `json:"node"`
+	State CopyState `json:"state"`
+}
+
+// CopyState says how a copy is doing.
+type CopyState string
+
+// The states of a copy. Only the first two count towards ShardStatus.Copies.
+const (
+	Leading     CopyState = "leading"
+	Following   CopyState = "following"
+	Electing    CopyState = "electing"
+	CatchingUp  CopyState = "catching up"
+	DiskFailing CopyState = "disk failing"
+	Unreachable CopyState = "unreachable"
+)
 
 func (n *Node) report() Report {
 	routes := n.Routes()
@@ -111,6 +136,9 @@ func (n *Node) report() Report {
 		copyReport.LastTerm, copyReport.LastIndex = c.group.Last()
 		if err := c.group.DiskError(); err != nil {
 			copyReport.DiskError = err.Error()
+		}
+		if own := c.leadership.own.Load(); own != nil && own.term == status.Term {
+			copyReport.LedForMs, copyReport.Cause = time.Since(own.at).Milliseconds(), own.cause
 		}
 		if c.shard != nil {
 			summary := c.shard.Summary()
@@ -255,7 +283,10 @@ func (j *judge) shard(placed ShardLayout) ShardStatus {
 	leader, lead, copies := j.group(id.Group(), placed.Nodes)
 	s := ShardStatus{
 		ID: id, Slots: placed.Slots, Leader: j.names[leader], Term: lead.Term, Copies: copies, WantedCopies: len(placed.Nodes),
-		Offset: lead.Offset, Keys: lead.Keys, UsedBytes: lead.UsedBytes,
+		Offset: lead.Offset, Keys: lead.Keys, UsedBytes: lead.UsedBytes, LedForMs: lead.LedForMs, Cause: lead.Cause,
+	}
+	for _, node := range placed.Nodes {
+		s.Holders = append(s.Holders, Holder{node, j.copyState(node, id.Group(), lead)})
 	}
 	for _, node := range j.layout.Members {
 		if r := j.reports[node]; r != nil && leader != "" {
@@ -287,16 +318,12 @@ func (j *judge) group(id GroupID, holders []NodeID) (leader NodeID, lead CopyRep
 		return leader, lead, 0
 	}
 	for _, node := range holders {
-		if j.reports[node] == nil {
-			continue
-		}
-		c := j.reports[node].Copies[id]
-		switch {
-		case c.DiskError != "":
-			j.problem("%s cannot write %s: %s", j.names[node], id, c.DiskError)
-		case c.Loading || !slices.ContainsFunc(lead.Members, func(m raft.Member) bool { return m.ID == c.ID && m.Voter && m.CaughtUp }):
+		switch j.copyState(node, id, lead) {
+		case DiskFailing:
+			j.problem("%s cannot write %s: %s", j.names[node], id, j.reports[node].Copies[id].DiskError)
+		case CatchingUp:
 			j.problem("%s is catching up with %s", j.names[node], id)
-		default:
+		case Leading, Following:
 			copies++
 		}
 	}
@@ -307,4 +334,22 @@ func (j *judge) group(id GroupID, holders []NodeID) (leader NodeID, lead CopyRep
 		j.problem("the leadership of %s is returning to %s", id, j.names[holders[0]])
 	}
 	return leader, lead, copies
+}
+
+// copyState judges a holder by its own report and by its leader's, which is zero if there is none.
+func (j *judge) copyState(node NodeID, id GroupID, lead CopyReport) CopyState {
+	if j.reports[node] == nil {
+		return Unreachable
+	}
+	switch c := j.reports[node].Copies[id]; {
+	case c.DiskError != "":
+		return DiskFailing
+	case !lead.Serving && !c.Loading:
+		return Electing
+	case c.Loading || !slices.ContainsFunc(lead.Members, func(m raft.Member) bool { return m.ID == c.ID && m.Voter && m.CaughtUp }):
+		return CatchingUp
+	case c.ID == lead.ID:
+		return Leading
+	}
+	return Following
 }

@@ -233,7 +233,7 @@ func (n *Node) returnLeadership(ctx context.Context, c *localCopy, members []raf
 		return
 	}
 	c.successor = ""
-	c.logger.Info("handing over", zap.String("to", NodeOf(to).Short()))
+	c.logger.Info("handing over", zap.String("to", n.nameOf(NodeOf(to))), zap.String("reason", n.whyHandOver(c, wanted, isUrgent)))
 	if err := c.handOver(ctx, to); err != nil && n.ctx.Err() == nil {
 		c.logger.Warn("the handover failed", zap.Error(err))
 	}

@@ -2,7 +2,7 @@
 // commands, the slow log, latency events and hot keys. All of it has a bounded size.
 //
 // It reads no clock on a command's path: callers decide what to time. Everything but
-// HotKeys and Tally is safe for concurrent use.
+// Histogram, HotKeys and Tally is safe for concurrent use.
 package observe
 
 import (
@@ -68,7 +68,7 @@ func (c *Commands) Sum(id int) (sum *Command) {
 				sum = new(Command)
 			}
 			sum.Calls, sum.Rejected, sum.Failed = sum.Calls+part.Calls, sum.Rejected+part.Rejected, sum.Failed+part.Failed
-			sum.Times.merge(&part.Times)
+			sum.Times.Merge(&part.Times)
 			sum.weight, sum.weightedNanos = sum.weight+part.weight, sum.weightedNanos+part.weightedNanos
 		}
 		s.mu.Unlock()

@@ -1,8 +1,10 @@
 package observe
 
 import (
+	"encoding/json"
 	"math"
 	"math/bits"
+	"sync"
 	"time"
 )
 
@@ -35,11 +37,62 @@ func (h *Histogram) add(took time.Duration, weight int64) {
 	h.counts[bucketOf(took)] += weight
 }
 
-func (h *Histogram) merge(other *Histogram) {
+// Merge adds the times of other.
+func (h *Histogram) Merge(other *Histogram) {
 	h.total += other.total
 	for i, count := range &other.counts {
 		h.counts[i] += count
 	}
+}
+
+// MergeGrowth adds the times that later has gained since earlier. A count that has shrunk was reset, and adds none.
+func (h *Histogram) MergeGrowth(earlier, later *Histogram) {
+	for bucket, count := range &later.counts {
+		h.add(longestIn(bucket), max(count-earlier.counts[bucket], 0))
+	}
+}
+
+// Count returns how many times it holds.
+func (h *Histogram) Count() int64 { return h.total }
+
+// CountWithin returns how many are known not to exceed limit.
+func (h *Histogram) CountWithin(limit time.Duration) (count int64) {
+	for _, n := range h.counts[:bucketOf(limit+1)] {
+		count += n
+	}
+	return count
+}
+
+// SumSeconds estimates the sum of the times from the middles of their buckets.
+func (h *Histogram) SumSeconds() (sum float64) {
+	var shortest time.Duration
+	for bucket, count := range &h.counts {
+		sum += float64(count) * (shortest + longestIn(bucket)).Seconds() / 2
+		shortest = longestIn(bucket) + 1
+	}
+	return sum
+}
+
+// MarshalJSON writes the buckets that are in use, each under its longest time in nanoseconds.
+func (h *Histogram) MarshalJSON() ([]byte, error) {
+	counts := map[time.Duration]int64{}
+	for bucket, count := range &h.counts {
+		if count > 0 {
+			counts[longestIn(bucket)] = count
+		}
+	}
+	return json.Marshal(counts)
+}
+
+// UnmarshalJSON is the inverse of MarshalJSON.
+func (h *Histogram) UnmarshalJSON(encoded []byte) error {
+	var counts map[time.Duration]int64
+	err := json.Unmarshal(encoded, &counts)
+	*h = Histogram{}
+	for took, count := range counts {
+		h.add(took, count)
+	}
+	return err
 }
 
 // IsEmpty reports whether it holds no time.
@@ -71,4 +124,24 @@ func (h *Histogram) Doublings(calls int64) (steps []Step) {
 		}
 	}
 	return steps
+}
+
+// Timer gathers the times of some background work. The zero value is empty.
+type Timer struct {
+	mu    sync.Mutex
+	times Histogram
+}
+
+// Record adds one time.
+func (t *Timer) Record(took time.Duration) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.times.add(took, 1)
+}
+
+// Times returns all that have been recorded.
+func (t *Timer) Times() Histogram {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.times
 }

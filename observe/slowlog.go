@@ -3,6 +3,7 @@ package observe
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 )
@@ -20,6 +21,27 @@ type SlowCall struct {
 	Took               time.Duration
 	Args               []string
 	Client, ClientName string
+}
+
+// SlowLine is a SlowCall as people read it.
+type SlowLine struct {
+	AtUnixMs int64  `json:"at_unix_ms"`
+	Micros   int64  `json:"micros"`
+	Command  string `json:"command"`
+}
+
+// Line joins the call's first arguments into printable text.
+func (c SlowCall) Line() SlowLine {
+	const enoughBytes = 200
+	var command strings.Builder
+	for _, arg := range c.Args {
+		if command.Len() >= enoughBytes {
+			command.WriteString(" ...")
+			break
+		}
+		command.WriteString(" " + Printable(arg, len(arg)))
+	}
+	return SlowLine{c.At.UnixMilli(), c.Took.Microseconds(), strings.TrimPrefix(command.String(), " ")}
 }
 
 // SlowLog holds the latest slow calls. The zero value is empty.

@@ -289,6 +289,9 @@ func (g *Group) Saving() bool { return g.saving.Load() > 0 }
 // DiskError says why the log cannot be written at present, if it cannot.
 func (g *Group) DiskError() error { return g.log.health() }
 
+// SyncTimes returns how long the durable writes to the log have taken.
+func (g *Group) SyncTimes() observe.Histogram { return g.log.syncTimes.Times() }
+
 // Syncs counts the followers that this copy has caught up with a snapshot, and from its log after an absence.
 func (g *Group) Syncs() (full, partial int64) { return g.fullSyncs.Load(), g.partialSyncs.Load() }
 

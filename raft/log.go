@@ -56,6 +56,7 @@ type segmentLog struct {
 	closed     bool
 
 	latency      *observe.Latency
+	syncTimes    observe.Timer
 	writingSince atomic.Int64 // a clock reading, or 0
 	failure      atomic.Pointer[error]
 

@@ -155,7 +155,11 @@ func (l *segmentLog) watchWrite(write func() error) error {
 		return fs.ErrClosed
 	}
 	l.writingSince.Store(int64(now()))
-	defer func() { l.latency.Record(observe.LogSync, now()-instant(l.writingSince.Swap(0))) }()
+	defer func() {
+		took := now() - instant(l.writingSince.Swap(0))
+		l.latency.Record(observe.LogSync, took)
+		l.syncTimes.Record(took)
+	}()
 	if err := write(); err != nil {
 		l.abandonTail()
 		l.failure.Store(new(err))

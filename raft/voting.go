@@ -116,6 +116,13 @@ func (v *voting) givesWay() bool {
 	return now() < v.quietUntil && v.yieldedTo < v.self
 }
 
+// WasHandedOver reports whether this copy campaigned for term because its leader asked it to.
+func (g *Group) WasHandedOver(term Term) bool {
+	g.voting.mu.Lock()
+	defer g.voting.mu.Unlock()
+	return g.voting.handoverTerm+1 == term
+}
+
 // Retire keeps this copy from leading again. It still votes and replicates.
 func (g *Group) Retire() {
 	g.voting.mu.Lock()

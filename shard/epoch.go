@@ -164,7 +164,9 @@ func (s *Shard) commitFlying(index raft.Index) {
 	}
 	batch.onCommit = nil
 	batch.settle(index, nil)
-	s.options.Raft.Latency.Record(observe.Commit, time.Since(batch.cutAt))
+	took := time.Since(batch.cutAt)
+	s.options.Raft.Latency.Record(observe.Commit, took)
+	s.commitTimes.Record(took)
 	if s.own.open.settled && !s.own.over {
 		s.own.open = s.own.open.reopened()
 	}

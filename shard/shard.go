@@ -106,6 +106,7 @@ type Shard struct {
 	// PauseExpiry leaves keys to expire when they are looked up.
 	PauseExpiry atomic.Bool
 	budgetBytes atomic.Int64
+	commitTimes observe.Timer
 
 	mu      sync.Mutex
 	keys    *store.Keyspace // nil while loading
@@ -197,13 +198,16 @@ func (s *Shard) Group() *raft.Group { return s.group }
 // Serving reports whether the copy leads and takes commands.
 func (s *Shard) Serving() bool { return s.serving.Load() }
 
+// CommitTimes returns how long the batches that this copy has led took from their cut to their commit.
+func (s *Shard) CommitTimes() observe.Histogram { return s.commitTimes.Times() }
+
 // unload drops the keyspace, and with it all that this copy executed ahead of the commit.
 func (s *Shard) unload() {
 	s.resolveOwn(ErrUncertain)
 	if s.keys != nil {
 		s.keys.Close()
 		s.keys = nil
-		s.summary.Store(&Summary{})
+		s.summary.Store(&Summary{Stats: s.run.context.Stats}) // counters never go back
 		s.spoilWatchesIf(anyKey)
 		s.options.Witness.ChangedAll()
 	}

@@ -3,7 +3,6 @@ package main
 import (
 	"fmt"
 	"os"
-	"strconv"
 	"strings"
 
 	"github.com/dustin/go-humanize"
@@ -11,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"flotilla/cluster"
+	"flotilla/observe"
 )
 
 func hotKeysCommand(t *target) *cobra.Command {
@@ -55,23 +55,9 @@ func printKeys(keys []cluster.NotableKey, none string) {
 	var rows []table.Row
 	for _, k := range keys {
 		rows = append(rows, table.Row{
-			printable(k.Name(), k.NameBytes), k.DB, k.Shard, k.Type,
+			observe.Printable(k.Name(), k.NameBytes), k.DB, k.Shard, k.Type,
 			unlessZero(k.Bytes, bytes), unlessZero(k.Elements, humanize.Comma), unlessZero(k.PerSecond, humanize.Comma),
 		})
 	}
 	printTable(table.Row{"key", "db", "shard", "type", "size", "elements", "requests/s"}, rows)
-}
-
-// printable quotes a name unless it is one plain word, so that no byte of it can command the terminal.
-func printable(name string, nameBytes int) string {
-	const maxShownBytes = 200
-	shown := name[:min(len(name), maxShownBytes)]
-	quoted := strconv.Quote(shown)
-	switch {
-	case len(shown) < nameBytes:
-		return fmt.Sprintf("%s... (%d bytes)", quoted, nameBytes)
-	case name == "" || strings.Contains(name, " ") || quoted != `"`+name+`"`:
-		return quoted
-	}
-	return name
 }
