@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"strings"
 	"testing"
@@ -83,15 +82,12 @@ func TestSlowStartIsAliveButNotReady(t *testing.T) {
 		must(t, node.Restart())
 		for isAlive, reason := false, ""; reason != "ready"; {
 			must(t, ctx.Err())
-			if conn, err := net.Dial("tcp", node.Addr); err == nil {
-				isAlive = conn.Close() == nil // the HTTP port opens before any other
-			}
 			status, _, err := fetch(ctx, node, "/healthz")
 			if isAlive && status != http.StatusOK {
 				t.Fatalf("liveness failed: %d, %v", status, err)
 			}
 			isAlive, reason = status == http.StatusOK, readiness(ctx, node)
-			sawLoading = sawLoading || reason == "loading data"
+			sawLoading = sawLoading || isAlive && reason == "loading data"
 		}
 		info, err := node.Info(ctx) // unlike DBSIZE, it does not wait for the data
 		must(t, err)

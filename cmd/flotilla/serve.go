@@ -13,7 +13,6 @@ import (
 
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
-	"go.uber.org/zap/zapcore"
 
 	"flotilla/admin"
 	"flotilla/cluster"
@@ -84,6 +83,7 @@ func serve(ctx context.Context, c *config.Config) (err error) {
 	}
 	web := admin.Serve(httpListeners, logger)
 	defer web.Close()
+	context.AfterFunc(ctx, web.BeginShutdown)
 	// A pod may go on for long after the signal.
 	running, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
@@ -106,8 +106,8 @@ func serve(ctx context.Context, c *config.Config) (err error) {
 	}
 	go paceCollector(running, node.MemoryLimit)
 	front.Serve(node)
-	web.Attach(node)
-	logger.Info("ready", zap.String("node", node.ID().Short()), zap.Stringer("address", node.Routes().Self.Address), zap.String("dir", c.Dir))
+	web.Attach(node, front)
+	logger.Info("started", zap.String("node", node.ID().Short()), zap.Stringer("address", node.Routes().Self.Address), zap.String("dir", c.Dir))
 
 	go func() {
 		machine.Attend(ctx, node)
@@ -140,15 +140,4 @@ type host struct {
 func (h host) Configure(c *config.Config, libraries [][]byte) {
 	h.level.SetLevel(c.LogLevel)
 	h.Server.Configure(c, libraries)
-}
-
-func newLogger(c *config.Config, level zap.AtomicLevel) (*zap.Logger, error) {
-	out := os.Stderr
-	if c.LogFile != "" {
-		var err error
-		if out, err = os.OpenFile(c.LogFile, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600); err != nil {
-			return nil, fmt.Errorf("opening logfile: %w", err)
-		}
-	}
-	return zap.New(zapcore.NewCore(zapcore.NewConsoleEncoder(zap.NewDevelopmentEncoderConfig()), zapcore.Lock(out), level)), nil
 }
