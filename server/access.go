@@ -129,8 +129,8 @@ func (c *conn) followUsers() {
 	case l == nil && !c.closed:
 		c.become(users, openLogin(users))
 	case l == nil || !l.holdsUnder(users) || !c.mayListenAs(users.Find(l.user)):
-		c.setUser(users, nil)
-		c.closed = true
+		// c.user stays, since commands that have been checked may yet be forwarded under its name.
+		c.access.users, c.access.isUnrestricted, c.state.login, c.closed = users, false, nil, true
 	case l.isProvisional:
 		c.become(users, &login{user: l.user, password: l.password, at: l.at, isProvisional: users.IsProvisional})
 	default:
