@@ -115,7 +115,7 @@ func (k *KeySpec) locate(args [][]byte) (first, last int, ok bool) {
 		if !ok || count < 0 || count >= int64(len(args)) {
 			return 0, 0, false
 		}
-		first, last = first+1, first+int(count)
+		first, last = first+1, first+int(count)*k.Step
 	case k.Last >= 0:
 		last = first + k.Last
 	default:

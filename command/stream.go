@@ -9,7 +9,7 @@ import (
 )
 
 func init() {
-	const trim = "(MAXLEN|MINID) [=|~] threshold [LIMIT count:int]"
+	const trim = "(MAXLEN|MINID) [=|~] threshold [LIMIT count:int] " + syntaxReferences
 	reads, updates, removes := Keys{keyAt(1, KeyRO|KeyAccess)}, Keys{keyAt(1, KeyRW|KeyUpdate)}, Keys{keyAt(1, KeyRW|KeyDelete)}
 	register(GroupStream, []*Spec{
 		{Name: "xadd", Arity: -5, Flags: Write | DenyOOM | Fast, Keys: updates, Run: runXAdd, Tips: tipRandom,
@@ -63,11 +63,17 @@ func (c *Context) replyStreamRange(s *store.Stream, low, high store.StreamID, d 
 type trimOptions struct {
 	store.StreamTrim
 	trims, limited bool
+	policy         referencePolicy
 }
+
+func (o *trimOptions) concernsGroups() bool { return o.trims && o.policy > keepReferences }
 
 // parseOption parses the first of args if it is a trim option, and returns how many it took.
 func (o *trimOptions) parseOption(c *Context, args [][]byte) (taken int, ok bool) {
 	switch {
+	case o.policy == noPolicy && referencePolicyOf(args[0]) != noPolicy:
+		o.policy = referencePolicyOf(args[0])
+		return 1, true
 	case len(args) < 2:
 		return 0, true
 	case is(args[0], "limit"):
@@ -204,16 +210,16 @@ func runXAdd(c *Context, args [][]byte) {
 	s.Add(a.id, a.pairs, c.streamNodeEntries())
 	c.replyStreamID(a.id)
 	c.changed(&e, EventStream, "xadd")
-	trimmed := a.trims && s.Trim(a.StreamTrim) > 0
-	if trimmed {
-		c.notify(EventStream, "xtrim", args[1])
-	}
-	if a.choice != idGiven || a.WholeNodes {
+	trimmed := a.trims && !a.concernsGroups() && s.Trim(a.StreamTrim) > 0
+	if a.choice != idGiven || a.WholeNodes || a.policy != noPolicy {
 		effect := c.effect("XADD").arg(args[1])
 		if trimmed {
 			effect.exactTrim(s)
 		}
 		effect.streamID(a.id).args(a.pairs)
+	}
+	if trimmed || a.concernsGroups() && c.trimWithGroups(&e, &a.trimOptions) > 0 {
+		c.notify(EventStream, "xtrim", args[1])
 	}
 }
 
@@ -237,12 +243,17 @@ func runXTrim(c *Context, args [][]byte) {
 		return
 	}
 	removed := 0
-	if e.Exists() {
-		removed = e.MutableStream().Trim(o.StreamTrim)
+	switch {
+	case !e.Exists():
+	case o.concernsGroups():
+		removed = c.trimWithGroups(&e, &o)
+	default:
+		if removed = e.MutableStream().Trim(o.StreamTrim); removed > 0 {
+			c.effect("XTRIM").arg(args[1]).exactTrim(e.Stream())
+		}
 	}
 	if c.replyLen(removed); removed > 0 {
 		c.changed(&e, EventStream, "xtrim")
-		c.effect("XTRIM").arg(args[1]).exactTrim(e.Stream())
 	}
 }
 

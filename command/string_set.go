@@ -3,6 +3,7 @@ package command
 import (
 	"bytes"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/zeebo/xxh3"
@@ -24,6 +25,10 @@ func init() {
 		{Name: "mset", Arity: -3, Flags: Write | DenyOOM, Keys: Keys{keysFrom(1, -1, 2, KeyOW|KeyUpdate)}, Run: runMSet,
 			Tips:  "request_policy:multi_shard response_policy:all_succeeded",
 			Since: "1.0.1", Syntax: "(key value)...", Summary: "Sets several strings."},
+		{Name: "msetex", Arity: -4, Flags: Write | DenyOOM, Keys: Keys{{Flags: KeyOW | KeyUpdate, Index: 1, Counted: true, Step: 2}}, Run: runMSetEx,
+			Tips:  "request_policy:multi_shard response_policy:all_succeeded",
+			Since: "8.4.0", Syntax: "numkeys:int (key value)... [NX|XX] [EX seconds:int|PX milliseconds:int|EXAT unix-time-seconds:time|PXAT unix-time-milliseconds:time|KEEPTTL]",
+			Summary: "Sets several strings with one expiry time, all or none."},
 		{Name: "msetnx", Arity: -3, Flags: Write | DenyOOM, Keys: Keys{keysFrom(1, -1, 2, KeyOW|KeyInsert)}, Run: runMSetNX,
 			Since: "1.0.1", Syntax: "(key value)...", Summary: "Sets several strings, unless any of the keys exists."},
 		{Name: "psetex", Arity: 4, Flags: Write | DenyOOM, Keys: Keys{keyAt(1, KeyOW|KeyUpdate)}, Run: inMilliseconds.runSetEx,
@@ -260,6 +265,38 @@ func runMSetNX(c *Context, args [][]byte) {
 		}
 	}
 	c.setStrings(args[1:])
+	c.Reply.Int(1)
+}
+
+func runMSetEx(c *Context, args [][]byte) {
+	count, ok := c.parseIntIn(args[1], 1, math.MaxInt32, "ERR invalid numkeys value")
+	if !ok || 2*count > int64(len(args)-2) && !c.fail("ERR wrong number of key-value pairs") {
+		return
+	}
+	var o setOptions
+	pairs := args[2 : 2+2*count]
+	if !o.parse(args[2+2*count:]) || o.get || o.condition.compares() {
+		c.fail(errSyntax)
+		return
+	}
+	expiresAt, ok := c.resolveExpiry(&o.expiry)
+	if !ok {
+		return
+	}
+	if o.expiry.flagged {
+		expiresAt = store.KeepExpiry
+	}
+	for pair := range slices.Chunk(pairs, 2) {
+		if holds, _ := c.holds(o.condition, &store.String{Entry: c.writeAny(pair[0])}, nil); !holds {
+			c.Reply.Int(0)
+			return
+		}
+	}
+	for pair := range slices.Chunk(pairs, 2) {
+		e := c.writeAny(pair[0])
+		c.setString(&e, pair[1], expiresAt)
+		c.setEffect(pair[0], pair[1], expiresAt)
+	}
 	c.Reply.Int(1)
 }
 

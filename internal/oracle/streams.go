@@ -5,7 +5,27 @@ import (
 	"strconv"
 )
 
-func init() { register(Streams) }
+func init() {
+	register(Streams)
+	register(&Family{
+		Name:  "stream-references",
+		Newer: true,
+		Words: map[string]Word{
+			"group": OneOf("g", "h"), "id": OneOf("1-0", "1-1", "1-2", "1-3", "1-4", "1-5", "1-6", "1-7"), "policy": OneOf("KEEPREF", "DELREF", "ACKED", "ACKED"),
+			"trim": Form("MAXLEN (0|2|4)|MINID id"),
+		},
+		Commands: []Command{
+			{Template: "XADD key 1-* F V", Intact: true, Weight: 60},
+			{Template: "XADD key policy trim 1-* F V", Intact: true, Weight: 5},
+			{Template: "XTRIM key (trim policy|policy trim)", Weight: 5},
+			{Template: "(XDELEX key|XACKDEL key group) [policy] IDS (1 id|2 id id) [policy]", Weight: 30},
+			{Template: "XGROUP CREATE key group 0", Intact: true},
+			{Template: "XREADGROUP GROUP group ANN COUNT 3 STREAMS key >", Intact: true, Weight: 30},
+			{Template: "(XACK key group id id|XPENDING key group|XRANGE key - +)", Intact: true, Weight: 40},
+			{Template: "DEL key", Weight: 5},
+		},
+	})
+}
 
 // Streams is the family of stream commands.
 var Streams = &Family{

@@ -44,6 +44,7 @@ func init() {
 			// Redis replies twice to GET with a malformed digest.
 			{Template: "SET key text ((IFEQ|IFNE) text|(IFDEQ|IFDNE) 575A0B1C44D8843F) GET", Intact: true},
 			{Template: "SET key text condition condition"},
+			{Template: "MSETEX (1 key text|2 key text key text) [NX|XX] [EX seconds|KEEPTTL]", Weight: 20},
 			{Template: "DELEX key [condition]", Weight: 20},
 			{Template: "(DIGEST|GET) key"},
 			{Template: "RPUSH key text", Weight: 2},
