@@ -15,7 +15,7 @@ GOLANGCI_LINT ?= .peers/lint/bin/golangci-lint
 export CGO_ENABLED := 0
 export GOFLAGS += -trimpath
 
-.PHONY: build cluster test test-peers test-race test-mutants test-long lint cross fuzz bench peers clean
+.PHONY: build cluster compose dist test test-deploy test-peers test-race test-mutants test-long lint cross fuzz bench peers clean
 
 build:
 	go build -o bin/flotilla ./cmd/flotilla
@@ -24,6 +24,33 @@ build:
 cluster: build
 	@go build -o bin/localcluster ./cmd/localcluster
 	@exec bin/localcluster -port $(PORT) -- $(ARGS)
+
+# The same in containers, with a password: see docs/deployment.md.
+compose: .secrets/password .secrets/cluster-secret
+	docker compose up --build --wait
+	docker compose exec -T flotilla-1 flotilla cluster status --wait 1m --password-file /run/secrets/password
+	@echo 'Try: REDISCLI_AUTH=$$(cat .secrets/password) redis-cli -c -p 7001'
+
+# The containers' user must be able to read a secret, so it is the directory that keeps others out.
+.secrets/%:
+	@mkdir -p -m 700 .secrets
+	od -An -N32 -tx1 /dev/urandom | tr -d ' \n' >$@
+	@chmod 644 $@
+
+# Release archives, and their checksums.
+VERSION ?= $(shell git describe --tags --always --dirty)
+PLATFORMS ?= linux-amd64 linux-arm64 darwin-amd64 darwin-arm64
+dist:
+	rm -rf dist
+	@set -e; for platform in $(PLATFORMS); do \
+		name=flotilla-$(VERSION)-$$platform; \
+		echo dist/$$name.tar.gz; \
+		GOOS=$${platform%-*} GOARCH=$${platform#*-} go build -ldflags=-s -o dist/$$name/flotilla ./cmd/flotilla; \
+		cp -R README.md docs deploy/systemd/flotilla.service dist/$$name; \
+		tar -czf dist/$$name.tar.gz --owner=0 --group=0 -C dist $$name; \
+		rm -r dist/$$name; \
+	done
+	cd dist && shasum -a 256 *.tar.gz >SHA256SUMS
 
 test:
 	go test ./...
@@ -39,6 +66,10 @@ test-peers: peers
 test-long: peers
 	FLOTILLA_TEST_PEERS=$(PEERS) go test -tags peers,long -timeout 1h -run '^($(call tagged,long))$$' ./...
 
+# The archives, Compose and Kubernetes, the last two in the lab that FLOTILLA_TEST_LAB names. ARGS=-short is a quick run.
+test-deploy: peers
+	FLOTILLA_TEST_PEERS=$(PEERS) go test ./deploy -tags deploy -timeout 2h -count 1 -v $(ARGS)
+
 # The packages left out here start no goroutines.
 test-race:
 	CGO_ENABLED=1 go test -race -short $$(go list ./... | grep -vE '^flotilla/(command|config|geo|glob|internal|listpack|resp|slots)')
@@ -48,8 +79,8 @@ test-mutants:
 	go test -tags mutants -run Mutant ./drill
 
 lint: $(filter .peers/%,$(GOLANGCI_LINT))
-	go vet -tags peers,mutants,long ./...
-	$(GOLANGCI_LINT) run --build-tags peers,mutants,long ./...
+	go vet -tags peers,mutants,long,deploy ./...
+	$(GOLANGCI_LINT) run --build-tags peers,mutants,long,deploy ./...
 
 cross:
 	GOOS=darwin GOARCH=arm64 go build ./...
@@ -81,4 +112,4 @@ endef
 	$(install)
 
 clean:
-	rm -rf bin
+	rm -rf bin dist

@@ -17,7 +17,7 @@ var layers = [][]string{
 	{"server"},
 	{"admin", "migrate"},
 	{"localcluster", "drill"},
-	{"cmd", "bench", "e2e"},
+	{"cmd", "bench", "deploy", "e2e"},
 }
 
 // apart is what a package must not know, although it is below.
