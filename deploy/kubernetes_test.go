@@ -53,6 +53,7 @@ func install(t *testing.T, name, manifests string) *namespace {
 	service := n.kubectl(t, "get", "service/flotilla", "-o", "jsonpath={.spec.clusterIP}")
 	n.entries, n.gateways = []string{service + ":6379"}, []string{service + ":6380"}
 	n.healthy(t, 3)
+	says(t, n.kubectl(t, "logs", ownPods, "--tail=-1"), "Forbidden", 0)
 	return n
 }
 

@@ -4,7 +4,7 @@ resources: [statefulset.yaml, services.yaml, access.yaml, backup.yaml]
 
 # Each setting is a FLOTILLA_* variable. Changing one restarts the pods, one at a time.
 configMapGenerator:
-  - name: flotilla
+  - name: flotilla-settings
     literals:
       - FLOTILLA_CLUSTER_ENABLED=yes
       # The founders. The list stays the same however far the StatefulSet is scaled.

@@ -45,7 +45,7 @@ spec:
         - name: flotilla
           image: flotilla:local
           envFrom:
-            - configMapRef: {name: flotilla}
+            - configMapRef: {name: flotilla-settings}
           env:
             - name: FLOTILLA_KUBERNETES_POD
               valueFrom: {fieldRef: {fieldPath: metadata.name}}

@@ -3,6 +3,6 @@ apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources: [../sharded]
 configMapGenerator:
-  - name: flotilla
+  - name: flotilla-settings
     behavior: merge
     literals: [FLOTILLA_CLUSTER_ENABLED=no]
