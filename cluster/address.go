@@ -19,10 +19,11 @@ type Address struct {
 	IP       string `json:"ip"` // for clients; cluster-announce-ip may also be a name
 	Hostname string `json:"hostname,omitempty"`
 	Ports
-	Peer      string          `json:"peer"` // host:port, for other nodes
-	Zone      string          `json:"zone,omitempty"`
-	Pod       string          `json:"pod,omitempty"` // which outlasts the IP, and so says whose place a blank node has
-	Published config.Endpoint `json:"published,omitzero"`
+	Peer       string          `json:"peer"` // host:port, for other nodes
+	Zone       string          `json:"zone,omitempty"`
+	HasGateway bool            `json:"gateway,omitempty"`
+	Pod        string          `json:"pod,omitempty"` // which outlasts the IP, and so says whose place a blank node has
+	Published  config.Endpoint `json:"published,omitzero"`
 }
 
 // FromOutside returns the address for clients of a published port.
@@ -130,7 +131,7 @@ func peerBind(c *config.Config) []string {
 
 // ownAddress works out what this node announces.
 func ownAddress(c *config.Config) Address {
-	a := Address{IP: c.AnnounceIP, Hostname: c.AnnounceHostname, Published: c.Published}
+	a := Address{IP: c.AnnounceIP, Hostname: c.AnnounceHostname, Published: c.Published, HasGateway: c.GatewayPort != 0 || c.TLSGatewayPort != 0}
 	a.Ports = Ports{c.Port, c.TLSPort}.announcedAs(Ports{c.AnnouncePort, c.AnnounceTLSPort})
 	if a.Zone, a.Pod = c.Zone, c.KubernetesPod; a.IP == "" {
 		a.IP = reachableHost(c.Bind, c.Join, len(c.Join) > 0 || c.ClusterSecret != "")

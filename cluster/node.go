@@ -16,6 +16,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"sync"
 	"sync/atomic"
@@ -40,6 +41,8 @@ type Host interface {
 	Locate(host string) string
 	// Traffic says what the clients have done.
 	Traffic() observe.Traffic
+	// AcceptLink decides on a call that DialLink has made.
+	AcceptLink(peer.Hello) (serve func(net.Conn), refusal error)
 	// Configure is called at the start and after each change to the layout, one call at a time.
 	Configure(settings *config.Config, libraries [][]byte)
 	// SetUsers is called at the start and after each change to the users, one call at a time.

@@ -32,6 +32,7 @@ const (
 	seizeService        = "seize"
 	feedService         = "feed"
 	followService       = "follow"
+	linkService         = "link"
 	messageService      = "messages"
 	gossipPacketService = "gossip-packets"
 	gossipStreamService = "gossip-stream"
@@ -100,6 +101,8 @@ func (n *Node) accept(hello peer.Hello) (func(net.Conn), error) {
 		return peer.Answer(n.answerFollow), nil
 	case hello.Service == reportService:
 		return peer.Answer(func(struct{}) (Report, error) { return n.report(), nil }), nil
+	case hello.Service == linkService:
+		return n.host.AcceptLink(hello)
 	case hello.Service == messageService:
 		return peer.ReceiveMail(n.host.Receive), nil
 	case hello.Service == gossipPacketService && g != nil:
@@ -166,6 +169,11 @@ func (n *Node) mailer(ctx context.Context, service string) *peer.Mailer {
 	return peer.NewMailer(ctx, func(ctx context.Context, to string) (net.Conn, error) {
 		return n.dial(ctx, NodeID(to), peer.Hello{Service: service})
 	})
+}
+
+// DialLink calls the Host of a node, which may be this one, and gives it sender in the Hello.
+func (n *Node) DialLink(ctx context.Context, to NodeID, sender string) (net.Conn, error) {
+	return n.dial(ctx, to, peer.Hello{Service: linkService, Sender: sender})
 }
 
 // Broadcast sends a message to the Host of each node but this one, in order and at most once.

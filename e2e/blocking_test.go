@@ -63,16 +63,15 @@ func TestNothingIsPoppedForAClientThatHasGone(t *testing.T) {
 }
 
 func TestABlockedClientIsRedirectedWhenItsLeaderChanges(t *testing.T) {
-	inShapes(t, replicated, func(t *testing.T, sh shape) {
-		start(t, sh).play(func(s *scene) {
-			key, old := s.key(0, "jobs"), s.leader(0)
-			waiter := s.dial(old, 2).send("BLPOP", key, "0")
-			s.awaitInfo(old, "blocked_clients", 1)
-			next := s.handOver(0)
-			if reply := waiter.next(); !fits(reply, s.redirect()) || !strings.Contains(reply.Text, next.Addr) {
-				s.failf("got %s, want a redirect to %s", reply, next.Addr)
-			}
-		})
+	t.Parallel()
+	start(t, sharded).play(func(s *scene) {
+		key, old := s.key(0, "jobs"), s.leader(0)
+		waiter := s.dial(old, 2).send("BLPOP", key, "0")
+		s.awaitInfo(old, "blocked_clients", 1)
+		next := s.handOver(0)
+		if reply := waiter.next(); !fits(reply, "-MOVED ...") || !strings.Contains(reply.Text, next.Addr) {
+			s.failf("got %s, want a redirect to %s", reply, next.Addr)
+		}
 	})
 }
 

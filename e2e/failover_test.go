@@ -3,7 +3,6 @@ package e2e
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"net"
 	"os"
@@ -289,12 +288,6 @@ func TestWithoutAMajorityNothingIsServed(t *testing.T) {
 	inShapes(t, replicated, func(t *testing.T, s shape) {
 		f := start(t, s)
 		leader, key := f.leader(0), f.key(0, "k")
-		if follower := f.others(leader)[0]; !s.sharded {
-			eventually(t, "a follower to name the leader", func(ctx context.Context) error {
-				reply := fmt.Sprint(follower.Do(ctx, "DEL", key).Err())
-				return expect(strings.HasPrefix(reply, "READONLY") && strings.Contains(reply, leader.Addr), "%s", reply)
-			})
-		}
 		for _, node := range f.others(leader) {
 			node.Kill()
 		}

@@ -14,7 +14,7 @@ var layers = [][]string{
 	{"acl", "command", "script"},
 	{"shard"},
 	{"cluster", "replica"},
-	{"server"},
+	{"gateway", "server"},
 	{"admin", "migrate"},
 	{"localcluster", "drill"},
 	{"cmd", "bench", "deploy", "e2e"},

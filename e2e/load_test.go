@@ -60,9 +60,7 @@ func (f *fleet) startAppending() *appendLoad {
 	return l
 }
 
-func isRedirect(err error) bool {
-	return redis.HasErrorPrefix(err, "MOVED") || redis.HasErrorPrefix(err, "READONLY")
-}
+func isRedirect(err error) bool { return redis.HasErrorPrefix(err, "MOVED") }
 
 // appendAt writes at one node until that fails.
 func (a *appender) appendAt(ctx context.Context, node *localcluster.Node) {

@@ -110,14 +110,6 @@ func (s *scene) awaitInfo(node *localcluster.Node, field string, want any) {
 	}))
 }
 
-// redirect is how a node that does not lead starts its answer.
-func (s *scene) redirect() string {
-	if s.shape.sharded {
-		return "-MOVED ..."
-	}
-	return "-READONLY ..."
-}
-
 // A session is one connection of a scene. A command is a line of words, and then any arguments that have
 // spaces. A reply is written as by oracle.Reply, and one that ends in "..." may go on in any way.
 type session struct {

@@ -16,7 +16,9 @@ func TestAWatchAbortsAcrossAChangeOfLeader(t *testing.T) {
 			// A client that followed a redirect here would run its transaction with no watch.
 			queued.send("EXEC").gets("*nil")
 			unqueued.send("INCR", key).send("EXEC").gets("+QUEUED", "*nil")
-			unqueued.send("WATCH", key).gets(s.redirect())
+			if sh.sharded {
+				unqueued.send("WATCH", key).gets("-MOVED ...")
+			}
 
 			s.dial(next, 2).send("GET", key).gets("$nil")
 			s.dial(old, 2).getsEventually("CLUSTER FAILOVER", "+OK")
@@ -72,7 +74,7 @@ func TestWaitCountsTheCopiesThatHaveAWrite(t *testing.T) {
 				old := s.leader(0)
 				c := s.dial(old, 2)
 				c.send("SET k 1").send("WAIT 2 0").send("WAITAOF 1 2 0").send("WAIT 3 20").gets("+OK", ":2", "[:1 :2]", ":2")
-				s.dial(s.others(old)[0], 2).send("WAIT 1 0").gets("-ERR WAIT cannot be used with replica...")
+				s.dial(s.others(old)[0], 2).send("WAIT 2 0").send("SET k 1").send("WAIT 2 0").send("WAIT 3 20").gets(":2", "+OK", ":2", ":2")
 
 				old.Kill()
 				next := s.successor(0, old)

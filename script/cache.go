@@ -105,6 +105,17 @@ func (c *Cache) contains(sha []byte) bool {
 	return ok && c.scripts[sum] != nil
 }
 
+// Source returns the text of a cached script.
+func (c *Cache) Source(sha []byte) (source string, isKnown bool) {
+	if program := c.find(sha); program != nil {
+		return program.source, true
+	}
+	return "", false
+}
+
+// Add caches a script as EVAL does, unless that would refuse it.
+func (c *Cache) Add(source []byte) { c.add(source, false) }
+
 func (c *Cache) find(sha []byte) *Program {
 	sum, ok := parseSHA(sha)
 	if !ok {

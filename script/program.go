@@ -14,6 +14,7 @@ type Program struct {
 	Name  string // a script's SHA-1, or a function's name
 	Flags Flags
 
+	source      string       // of a script
 	chunk       *lua51.Chunk // of a script
 	library     *library     // of a function
 	description *string      // of a function that has one
@@ -127,7 +128,7 @@ func cutShebang(source string) (words [][]byte, code string, complete bool) {
 }
 
 func compileScript(source, sha string) (_ *Program, refusal string) {
-	program := &Program{Name: sha, Flags: Undeclared}
+	program := &Program{Name: sha, Flags: Undeclared, source: source}
 	if strings.HasPrefix(source, "#!") {
 		words, code, complete := cutShebang(source)
 		if !complete {

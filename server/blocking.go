@@ -2,15 +2,12 @@ package server
 
 import (
 	"errors"
-	"maps"
 	"os"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
 	"flotilla/command"
-	"flotilla/resp"
 	"flotilla/shard"
 	"flotilla/slots"
 )
@@ -39,6 +36,9 @@ func (c *conn) block(slot slots.Slot, wait *command.Wait, deadline time.Time) *c
 	c.sleep(deadline)
 	served := local.Unblock(waiter)
 	unblocked := c.endBlocking()
+	if c.forwards() && errors.Is(served.Ticket.Wait(), shard.ErrLost) {
+		served.Reply = nil // the next leader still has the element
+	}
 
 	switch {
 	case served.Reply != nil:
@@ -113,105 +113,6 @@ func (c *conn) sleep(deadline time.Time) {
 		}
 	}
 	c.closed = c.closed || c.server.isClosing()
-}
-
-// waitForCopies is WAIT and WAITAOF. A follower acknowledges only what is on its disk, so they count the same.
-func (c *conn) waitForCopies(r *command.Request) {
-	out, withLocal := c.session.Reply, r.Spec.Name == "waitaof"
-	local, isLocalInt := resp.ParseInt(r.Args[1])
-	wanted, isWantedInt := resp.ParseInt(r.Args[len(r.Args)-2])
-	timeout, refusal := parseTimeout(r.Args[len(r.Args)-1])
-	switch {
-	case !isLocalInt || !isWantedInt:
-		out.Error(errInteger)
-		return
-	case withLocal && (local < 0 || local > 1):
-		out.Error("ERR value is out of range, value must between 0 and 1")
-		return
-	case withLocal && wanted < 0:
-		out.Error("ERR value is out of range, must be positive")
-		return
-	case refusal != "":
-		out.Error(refusal)
-		return
-	case c.server.isReplica() && len(c.lastWrites) == 0:
-		out.Error("ERR " + strings.ToUpper(r.Spec.Name) + " cannot be used with replica instances.")
-		return
-	}
-
-	c.settle()
-	deadline := time.Now().Add(timeout)
-	isSafe, followers, err := c.countCopies(withLocal)
-	isDone := func() bool { return err != nil || isSafe && (followers >= wanted || c.wroteToFormerLeader()) }
-	if !isDone() && !c.inAtomic {
-		c.woken.Store(false)
-		c.beginBlocking()
-		hasAsked := false
-		for pause := time.Millisecond / 4; !isDone() && !c.closed && !c.woken.Load() && (timeout == 0 || time.Now().Before(deadline)); {
-			if isSafe && !hasAsked {
-				c.askForAcks()
-				hasAsked = true
-			}
-			c.sleep(time.Now().Add(pause))
-			isSafe, followers, err = c.countCopies(withLocal)
-			pause = min(2*pause, 10*time.Millisecond)
-		}
-		if c.endBlocking() == unblockedByError {
-			out.Error(errUnblocked)
-			return
-		}
-	}
-	if isSafe {
-		maps.DeleteFunc(c.lastWrites, func(local *shard.Shard, _ *shard.Ticket) bool { return !local.Serving() })
-	}
-	switch {
-	case err != nil:
-		clear(c.lastWrites)
-		out.Error("UNCERTAIN Earlier writes on this connection may have been lost in a failover")
-	case withLocal:
-		out.Array(2)
-		out.Flag(isSafe)
-		out.Int(followers)
-	default:
-		out.Int(followers)
-	}
-}
-
-// wroteToFormerLeader reports that this node will learn of no more followers that have one of the connection's writes.
-func (c *conn) wroteToFormerLeader() bool {
-	for local := range c.lastWrites {
-		if !local.Serving() {
-			return true
-		}
-	}
-	return false
-}
-
-// countCopies reports whether the connection's writes are committed, and the fewest followers and replicas that have them in any shard.
-func (c *conn) countCopies(isOnDisk bool) (isSafe bool, followers int64, err error) {
-	writes := c.lastWrites
-	if len(writes) == 0 {
-		writes = map[*shard.Shard]*shard.Ticket{}
-		for _, route := range c.ledShards() {
-			if route.Local != nil {
-				writes[route.Local] = nil
-			}
-		}
-	}
-	var counts []int64
-	for local, ticket := range writes {
-		if ticket != nil && !ticket.IsSettled() {
-			return false, 0, nil
-		}
-		if err := ticket.Wait(); err != nil {
-			return false, 0, err
-		}
-		counts = append(counts, int64(local.FollowersWith(ticket)+c.server.replicas.countWith(local, ticket, isOnDisk)))
-	}
-	if len(counts) == 0 {
-		return true, 0, nil
-	}
-	return true, slices.Min(counts), nil
 }
 
 // pause is a CLIENT PAUSE.

@@ -175,7 +175,9 @@ func (c *conn) describe(text *strings.Builder) {
 	}
 	remote, local := c.addrs()
 	var fd uintptr
-	_ = c.socket.raw.Control(func(own uintptr) { fd = own })
+	if c.visit == nil {
+		_ = c.socket.raw.Control(func(own uintptr) { fd = own })
+	}
 	fmt.Fprintf(text, "id=%d addr=%s laddr=%s fd=%d name=%s age=%d idle=%d flags=%s db=%d sub=%d psub=%d ssub=%d multi=%d watch=%d ",
 		c.session.Client, remote, local, fd, p.name, time.Since(c.created)/time.Second, time.Since(p.lastActive)/time.Second, cmp.Or(flags, "N"),
 		p.db, p.subscriptions[toChannel], p.subscriptions[toPattern], p.subscriptions[toShardChannel], p.queued, p.watching)

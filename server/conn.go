@@ -11,6 +11,7 @@ import (
 	"flotilla/acl"
 	"flotilla/cluster"
 	"flotilla/command"
+	"flotilla/gateway"
 	"flotilla/resp"
 	"flotilla/shard"
 	"flotilla/slots"
@@ -64,6 +65,7 @@ type conn struct {
 	// isFull says that the shard had no room when the transaction or script began.
 	isFull, scriptLacksRoom bool
 	stakes                  stakes // of the transaction or script
+	scriptSlot              int    // through the gateway, the only one that the script may use; -1 for none
 	scriptTime              time.Time
 	pending                 []pendingReply
 	holdUntil               time.Time // for the commands of this read
@@ -71,6 +73,9 @@ type conn struct {
 	prefetched              int       // the requests in batch before this one have been
 	keys                    []store.Key
 	lastWrites              map[*shard.Shard]*shard.Ticket
+
+	forwarding forwarding
+	visit      *visit // nil unless the connection executes frames for other nodes
 
 	transaction   transaction
 	subscriptions [subscriptionKinds]map[string]struct{}
@@ -113,7 +118,7 @@ func (c *conn) serve() {
 			}
 			return
 		}
-		c.settings, c.holdUntil, c.turnedAway = c.server.settings.Load(), time.Time{}, ""
+		c.settings, c.holdUntil, c.turnedAway, c.forwarding.requests = c.server.settings.Load(), time.Time{}, "", 0
 		c.meter.tally.Tracking = c.settings.LatencyTracking
 		c.setBusy()
 		for more := true; more && !c.closed; {
@@ -167,9 +172,10 @@ func (c *conn) handleBatch() (more bool) {
 		r := &c.batch[len(c.batch)-1]
 		r.refusal = c.prepare(&r.Request, args, raw)
 	}
+	c.forwarding.requests += len(c.batch)
 	for c.position = 0; c.position < len(c.batch) && !c.closed; c.position++ {
 		c.handle(&c.batch[c.position])
-		if len(c.reply.Buf) >= flushBytes {
+		if len(c.reply.Buf) >= flushBytes || len(c.forwarding.errands) >= maxErrands {
 			c.flush(true)
 		}
 	}
@@ -197,7 +203,9 @@ func (c *conn) flush(staysBusy bool) {
 	c.settle()
 	c.server.stats.commands.Add(c.commands)
 	c.commands = 0
-	c.meter.tally.Publish()
+	if c.meter.tally.Publish(); c.visit != nil {
+		return // a frame has one answer
+	}
 
 	o := &c.out
 	o.mu.Lock()
@@ -212,9 +220,14 @@ func (c *conn) flush(staysBusy bool) {
 		c.reply.Buf = nil
 	}
 	if isBehind {
-		o.awaitRoom(pacedOutputBytes, readerPatience)
-		o.awaitBudget()
+		c.awaitReader()
 	}
+}
+
+// awaitReader slows the connection down to the pace at which the client reads.
+func (c *conn) awaitReader() {
+	c.out.awaitRoom(pacedOutputBytes, readerPatience)
+	c.out.awaitBudget()
 }
 
 // interrupt ends the connection's wait for input.
@@ -225,6 +238,9 @@ func (c *conn) interrupt() {
 
 func (c *conn) close() {
 	c.reset()
+	for _, known := range c.forwarding.contacts {
+		c.notify(known.link, gateway.Forget)
+	}
 	c.server.forget(c)
 	c.out.awaitRoom(0, lingerOnClose)
 	c.out.abort()

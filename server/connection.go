@@ -67,7 +67,7 @@ func (c *conn) hello(r *command.Request) {
 	}
 	c.setProto(proto)
 	out, role := &c.reply, "master"
-	if c.server.isReplica() {
+	if c.isReplica() {
 		role = "replica"
 	}
 	out.Map(7)
@@ -75,7 +75,7 @@ func (c *conn) hello(r *command.Request) {
 	writeTextField(out, "version", RedisVersion)
 	writeIntField(out, "proto", int64(proto))
 	writeIntField(out, "id", int64(c.session.Client))
-	writeTextField(out, "mode", c.settings.mode())
+	writeTextField(out, "mode", c.mode())
 	writeTextField(out, "role", role)
 	out.BulkString("modules")
 	out.Array(0)
@@ -131,8 +131,14 @@ func (c *conn) setProto(proto int) {
 	c.releasePushes()
 }
 
-func (s *settings) mode() string {
-	if s.ClusterEnabled {
+// showsCluster reports whether the node is a member of a Redis cluster to this connection.
+func (c *conn) showsCluster() bool { return c.settings.ClusterEnabled && c.face != gatewayFace }
+
+// isReplica reports whether it is a replica to this connection. A gateway is one only after REPLICAOF.
+func (c *conn) isReplica() bool { return c.server.isReplica() && (c.face != gatewayFace || c.server.upstream().Addr != "") }
+
+func (c *conn) mode() string {
+	if c.showsCluster() {
 		return "cluster"
 	}
 	return "standalone"

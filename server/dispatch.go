@@ -2,6 +2,7 @@ package server
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"maps"
 	"strings"
@@ -59,6 +60,7 @@ func (c *conn) handle(r *request) {
 	}
 	c.replyStart, c.state.lastCommand = len(c.reply.Buf), r.Spec
 	cachingWasSet := c.tracking.caching
+	c.forwarding.hasAdded = false
 
 	if refusal := c.check(r); refusal != "" {
 		c.refuse(r, refusal)
@@ -76,6 +78,7 @@ func (c *conn) handle(r *request) {
 	if silent {
 		c.reply.Buf = c.reply.Buf[:c.replyStart]
 		c.resizePending()
+		c.silenceErrands()
 	}
 }
 
@@ -93,8 +96,8 @@ func (c *conn) check(r *request) (refusal string) {
 		return r.refusal
 	case c.transaction.isOpen && r.Spec.Flags&command.NoMulti != 0:
 		return "ERR Command not allowed inside a transaction"
-	case r.CrossSlot && c.settings.ClusterEnabled:
-		return errCrossSlot
+	case r.CrossSlot && c.settings.ClusterEnabled && !c.mayCrossSlots(r.Spec):
+		return c.crossSlotError()
 	case c.state.isSubscriber() && c.reply.Proto == 2 && !runsWhileSubscribed(r.Spec):
 		return fmt.Sprintf("ERR Can't execute '%s': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are allowed in this context", r.Spec.Name)
 	case c.state.monitor && r.Spec.Flags&(command.Write|command.ReadOnly|command.MayReplicate) != 0:
@@ -102,16 +105,29 @@ func (c *conn) check(r *request) (refusal string) {
 	case (c.transaction.isOpen || r.Spec.Run == nil) && r.Spec.Flags&command.Write != 0 && c.server.upstream().Addr != "": // the shard refuses the rest
 		return shard.ReadOnlyError
 	}
+	if c.server.scripts.running.Load() == 0 && c.server.pause.Load() == nil {
+		return ""
+	}
+	return cmp.Or(c.awaitTurn(&r.Request), c.authorize(r))
+}
+
+// awaitTurn waits out slow scripts and CLIENT PAUSE.
+func (c *conn) awaitTurn(r *command.Request) (refusal string) {
 	if c.server.scripts.running.Load() > 0 && r.Spec.Flags&command.AllowBusy == 0 {
-		if refusal := c.awaitScripts(); refusal != "" {
-			return refusal
+		switch routes := c.server.node.Routes(); {
+		case !c.spansShards():
+			refusal = c.awaitScripts(nil)
+		// Through the gateway, a shard holds up only the commands for it.
+		case c.visit != nil:
+			refusal = c.awaitScripts(routes.For(c.homeSlot()))
+		case r.Keys > 0:
+			refusal = c.awaitScripts(routes.For(r.Key.Slot))
 		}
 	}
-	if c.server.pause.Load() != nil {
-		c.awaitUnpause(&r.Request)
-		return c.authorize(r)
+	if refusal == "" && c.server.pause.Load() != nil {
+		c.awaitUnpause(r)
 	}
-	return ""
+	return refusal
 }
 
 // refuse answers a command that has not run. That dooms an open transaction.
@@ -138,10 +154,10 @@ func (c *conn) dispatch(r *command.Request) {
 			c.endRun()
 		}
 		(&command.Context{Reply: c.session.Reply, Observer: command.NopObserver{}}).Execute(r)
-	case r.Spec == keysCommand && !c.inAtomic:
-		c.listKeys(r)
-	case r.Keys == 0 && c.settings.ClusterEnabled:
-		c.executeOnEachShard(r)
+	case r.Keys == 0:
+		c.executeKeyless(r)
+	case r.CrossSlot && c.settings.ClusterEnabled:
+		c.executeAcrossSlots(r)
 	default:
 		c.execute(r)
 	}
@@ -150,6 +166,8 @@ func (c *conn) dispatch(r *command.Request) {
 func (c *conn) callHandler(r *command.Request) {
 	if c.inAtomic {
 		c.stakes.outlastsShard = c.stakes.outlastsShard || r.Spec.Flags&(command.Write|command.Admin) != 0
+	} else if c.mustFollowErrands(r.Spec) {
+		c.settle()
 	} else if !staysInRun(r.Spec) {
 		c.endRun()
 	}
@@ -180,6 +198,14 @@ func (c *conn) resizePending() {
 // staysInRun reports whether a handler is quick, or enters a shard itself, so that an open run may stay open.
 func staysInRun(spec *command.Spec) bool {
 	return spec.Group == command.GroupTransactions || spec.Flags&command.NoMandatoryKeys != 0
+}
+
+// mustFollowErrands reports whether a handler could see what an earlier errand does, or change how one is sent.
+func (c *conn) mustFollowErrands(spec *command.Spec) bool {
+	if len(c.forwarding.errands) == 0 { // a command that ran in place may yet become one
+		return spec.Flags&command.NoAuth != 0 && c.forwards()
+	}
+	return !staysInRun(spec) && spec != clientCaching && spec.Name != "ping" && spec.Name != "select"
 }
 
 // is reports whether an argument is word, in any letter case.

@@ -1,20 +1,26 @@
 package server
 
 import (
-	"math/rand/v2"
+	"bytes"
 	"slices"
 	"strconv"
-
-	"github.com/tidwall/redcon"
+	"time"
 
 	"flotilla/cluster"
 	"flotilla/command"
+	"flotilla/gateway"
 	"flotilla/resp"
+	"flotilla/shard"
 	"flotilla/slots"
-	"flotilla/store"
 )
 
-// To a cluster client a node is one master, so a command without keys covers all the shards that it leads.
+// To a cluster client a node is one master, so a command without keys covers the shards that it leads. Through the gateway it covers all.
+
+const (
+	errMisplaced = "CLUSTERDOWN Slots are moving between shards"
+	// maxScanSteps bounds the questions to shards in one SCAN.
+	maxScanSteps = 64
+)
 
 // ledShards returns the routes, with slots, that name this node.
 func (c *conn) ledShards() []*cluster.Route {
@@ -22,8 +28,18 @@ func (c *conn) ledShards() []*cluster.Route {
 	return slices.DeleteFunc(slices.Clone(routes.Shards), func(r *cluster.Route) bool { return r.Leader != routes.Self || len(r.Slots) == 0 })
 }
 
+func (c *conn) coveredShards() []*cluster.Route {
+	if !c.forwards() {
+		return c.ledShards()
+	}
+	return slices.DeleteFunc(slices.Clone(c.server.node.Routes().Shards), func(r *cluster.Route) bool { return len(r.Slots) == 0 })
+}
+
 // homeSlot returns a slot for a transaction or script that names no key.
 func (c *conn) homeSlot() slots.Slot {
+	if c.visit != nil {
+		return c.visit.entry.Slot
+	}
 	if c.settings.ClusterEnabled {
 		if led := c.ledShards(); len(led) > 0 {
 			return led[0].Home
@@ -32,117 +48,149 @@ func (c *conn) homeSlot() slots.Slot {
 	return 0
 }
 
-func (c *conn) executeOnEachShard(r *command.Request) {
-	led, out := c.ledShards(), c.session.Reply
-	switch {
-	case c.server.node.Routes().Layout == nil:
-		out.Error(errNoLeader)
-	case len(led) == 0:
-		empty := store.New(1)
-		defer empty.Close()
-		(&command.Context{
-			Keyspace: empty, Clustered: true, Reply: out, Effects: &command.Effects{}, Observer: command.NopObserver{}, Settings: command.DefaultSettings(),
-		}).Execute(r)
-	case c.inAtomic && len(led) > 1:
-		out.Error("CROSSSLOT This node leads several shards, and a transaction or script covers only one")
-	case r.Spec.Name == "scan":
-		c.scanShards(led, r)
-	case len(led) == 1:
-		r.Key.Slot = led[0].Home
+// coversKeyspace reports whether a command is about all keys, unlike one that has none only for want of good arguments.
+func coversKeyspace(spec *command.Spec) bool {
+	return spec.Run != nil && spec.Flags&command.NoKeyspace == 0 && len(spec.Keys) == 0
+}
+
+// executeKeyless runs a keyspace command that names no key.
+func (c *conn) executeKeyless(r *command.Request) {
+	routes := c.server.node.Routes()
+	// A listing takes many runs, and must outlast a change of leader.
+	mayChangeHands := c.forwards() && !c.inAtomic && len(routes.Members) > 1 && c.accessFor(command.ReadOnly) != shard.StaleRead
+	switch isSharded := c.settings.ClusterEnabled && c.visit == nil; {
+	case c.inAtomic && c.spansShards() && coversKeyspace(r.Spec):
+		c.session.Reply.Error("CROSSSLOT A transaction or script covers one slot, and this command needs them all")
+	case c.inAtomic && isSharded && c.face == directFace && len(c.ledShards()) > 1:
+		c.session.Reply.Error("CROSSSLOT This node leads several shards, and a transaction or script covers only one")
+	case c.inAtomic && c.run != nil:
+		r.Key.Slot = c.runSlot
 		c.execute(r)
+	case isSharded && routes.Layout == nil:
+		c.session.Reply.Error(errNoLeader)
+	case isSharded && len(c.coveredShards()) == 0:
+		gateway.RunOn(nil, nil, r, c.session.Reply)
+	case r.Spec == scanCommand && (isSharded || mayChangeHands):
+		c.scanShards(r)
+	case r.Spec == keysCommand && !mayChangeHands:
+		c.listKeys(r)
+	case r.Spec == keysCommand || isSharded && coversKeyspace(r.Spec):
+		c.combineShards(r)
 	default:
-		c.combineShards(led, r)
+		r.Key.Slot = c.homeSlot()
+		c.execute(r)
 	}
 }
 
-// executeAside runs a command on one shard, waits for its ticket, and returns the reply instead of sending it.
-func (c *conn) executeAside(route *cluster.Route, r *command.Request) redcon.RESP {
+// askShards runs a command on some shards, and returns the replies instead of sending them. It returns nil if a
+// shard's slots are no longer those of its route, and then mayHaveRun says whether the command ran on others.
+func (c *conn) askShards(routes []*cluster.Route, r *command.Request) (replies [][]byte, mayHaveRun bool) {
 	c.settle()
-	out := c.session.Reply
-	start, proto := len(out.Buf), out.Proto
-	out.Proto, r.Key.Slot = 2, route.Home
-	c.execute(r)
-	c.settle()
-	_, reply := redcon.ReadNextRESP(slices.Clone(out.Buf[start:]))
-	if out.Buf, out.Proto = out.Buf[:start], proto; !c.inAtomic {
-		c.replyStart = start
-	}
-	return reply
-}
-
-// combineShards sums counts, joins lists, and otherwise takes the first reply that is not null.
-func (c *conn) combineShards(led []*cluster.Route, r *command.Request) {
-	var sum int64
-	var elements []byte
-	var first redcon.RESP
-	rand.Shuffle(len(led), func(i, j int) { led[i], led[j] = led[j], led[i] }) // for RANDOMKEY
-	for i, route := range led {
-		reply := c.executeAside(route, r)
-		switch {
-		case reply.Type == redcon.Error && i > 0 && r.Spec.Flags&command.Write != 0:
-			c.reply.Error("UNCERTAIN The write was done on only some of this node's shards")
-			return
-		case reply.Type == redcon.Error:
-			c.reply.Buf = append(c.reply.Buf, reply.Raw...)
-			return
-		case reply.Type == redcon.Integer:
-			sum += reply.Int()
-		case reply.Type == redcon.Array:
-			sum, elements = sum+int64(reply.Count), append(elements, reply.Data...)
+	if !c.forwards() {
+		for _, route := range routes {
+			r.Key.Slot = route.Home
+			c.execute(r)
+			start := c.replyStart
+			c.settle()
+			replies = append(replies, bytes.Clone(c.reply.Buf[start:]))
+			c.reply.Buf, c.replyStart = c.reply.Buf[:start], start
 		}
-		if first.Data == nil {
-			first = reply
+		return replies, true
+	}
+	errands := make([]errand, len(routes))
+	for i, route := range routes {
+		if errands[i] = c.errandFor(r, route.Home, c.accessFor(r.Spec.Flags)); c.settings.ClusterEnabled {
+			errands[i].Slots = route.Slots
 		}
 	}
-	switch {
-	case first.Type == redcon.Integer:
-		c.reply.Int(sum)
-	case first.Type == redcon.Array:
-		c.reply.Array(int(sum))
-		c.reply.Buf = append(c.reply.Buf, elements...)
-	case first.Data == nil:
-		c.reply.Null()
-	default:
-		c.reply.Buf = append(c.reply.Buf, first.Raw...)
+	replies = c.ask(errands...)
+	if rest := slices.DeleteFunc(slices.Clone(replies), func(reply []byte) bool { return string(reply) == gateway.Misplaced }); len(rest) < len(replies) {
+		return nil, len(rest) > 0
+	}
+	return replies, true
+}
+
+// combineShards starts again if slots have moved meanwhile, so that it misses no key and counts none twice.
+func (c *conn) combineShards(r *command.Request) {
+	hasRun := false
+	for pause := time.Duration(0); ; {
+		changed, covered := c.server.node.Routes().Changed, c.coveredShards()
+		var replies [][]byte
+		mayHaveRun := false
+		if len(covered) > 0 {
+			replies, mayHaveRun = c.askShards(covered, r)
+		}
+		if replies == nil && !c.hold(changed, &pause) {
+			replies = [][]byte{errorReply(c.wordRefusal(errMisplaced, false))}
+		}
+		if hasRun = hasRun || mayHaveRun && (replies == nil || len(covered) > len(replies)); replies == nil {
+			continue
+		}
+		if hasRun && r.Spec.Flags&command.Write != 0 {
+			replies = append(replies, []byte("+OK\r\n")) // for the shards of an earlier try
+		}
+		gateway.Combine(r.Spec, replies, &c.reply)
+		return
 	}
 }
 
-// scanShards scans the shards in turn. The cursor holds a shard's id above that shard's own cursor.
-func (c *conn) scanShards(led []*cluster.Route, r *command.Request) {
-	out := c.session.Reply
+// scanShards is SCAN in the order of the slots.
+func (c *conn) scanShards(r *command.Request) {
 	cursor, err := strconv.ParseUint(string(r.Args[1]), 10, 64)
 	if err != nil {
-		out.Error("ERR invalid cursor")
+		c.reply.Error("ERR invalid cursor")
 		return
 	}
-	id, inner := cluster.ShardID(cursor>>store.CursorBits), cursor&(1<<store.CursorBits-1)
-	at := slices.IndexFunc(led, func(route *cluster.Route) bool { return route.ID >= id })
-	if at < 0 {
-		writeScanCursor(out, 0)
-		out.Array(0)
-		return
+	wanted := scanCount(r.Args[2:])
+	scan, pause := gateway.NewScan(cursor, wanted), time.Duration(0)
+	for steps, goesOn := 0, true; goesOn && steps < maxScanSteps; {
+		changed := c.server.node.Routes().Changed
+		route, span := nextSpan(c.coveredShards(), scan.Slot())
+		if route == nil {
+			scan.Finish()
+			break
+		}
+		stamp := gateway.Stamp(uint64(route.ID), uint64(route.Term))
+		inner, count := scan.Step(span, stamp)
+		args := slices.Concat([][]byte{r.Args[0], strconv.AppendUint(nil, inner, 10)}, r.Args[2:])
+		if count != wanted {
+			args = append(args, []byte("count"), strconv.AppendInt(nil, int64(count), 10))
+		}
+		var step command.Request
+		step.Prepare(args, nil)
+		replies, _ := c.askShards([]*cluster.Route{route}, &step)
+		switch now := c.server.node.Routes().For(route.Home); {
+		case replies != nil && gateway.IsError(replies[0]):
+			c.reply.Buf = append(c.reply.Buf, replies[0]...)
+			return
+		case replies != nil && now != nil && now.Term == route.Term:
+			goesOn = scan.Take(span, stamp, replies[0])
+			steps++
+		case !c.hold(changed, &pause):
+			c.reply.Error(c.wordRefusal(errMisplaced, false))
+			return
+		}
 	}
-	if led[at].ID != id {
-		inner = 0
-	}
-	var own command.Request
-	own.Prepare(slices.Concat([][]byte{r.Args[0], strconv.AppendUint(nil, inner, 10)}, r.Args[2:]), nil)
-	reply := c.executeAside(led[at], &own)
-	if reply.Type != redcon.Array {
-		out.Buf = append(out.Buf, reply.Raw...)
-		return
-	}
-	length, next := redcon.ReadNextRESP(reply.Data)
-	if cursor = uint64(next.Int()); cursor != 0 {
-		cursor |= uint64(led[at].ID) << store.CursorBits
-	} else if at+1 < len(led) {
-		cursor = uint64(led[at+1].ID) << store.CursorBits
-	}
-	writeScanCursor(out, cursor)
-	out.Buf = append(out.Buf, reply.Data[length:]...)
+	scan.Reply(&c.reply)
 }
 
-func writeScanCursor(out *resp.Writer, cursor uint64) {
-	out.Array(2)
-	out.BulkString(strconv.FormatUint(cursor, 10))
+// scanCount finds COUNT among SCAN's options, and leaves it to the shard to refuse bad ones.
+func scanCount(options [][]byte) int {
+	count := int64(10)
+	for ; len(options) >= 2; options = options[2:] {
+		if is(options[0], "count") {
+			count, _ = resp.ParseInt(options[1])
+		}
+	}
+	return int(min(count, 1<<30))
+}
+
+// nextSpan returns the first range of the shards' slots that does not end before from.
+func nextSpan(routes []*cluster.Route, from slots.Slot) (owner *cluster.Route, span slots.Range) {
+	for _, route := range routes {
+		if at := slices.IndexFunc(route.Slots, func(r slots.Range) bool { return r.Last >= from }); at >= 0 && (owner == nil || route.Slots[at].First < span.First) {
+			owner, span = route, route.Slots[at]
+		}
+	}
+	return owner, span
 }

@@ -33,6 +33,10 @@ type pendingReply struct {
 	ticket     *shard.Ticket
 	slot       slots.Slot
 	stakes
+	// requests, unless nil, let the command be forwarded if it is lost.
+	requests      []byte
+	isTransaction bool
+	db            int
 }
 
 // stakes decide what a client is told if a reply's ticket fails.
@@ -47,7 +51,7 @@ func (c *conn) accessFor(flags command.Flags) shard.Access {
 	switch {
 	case flags&command.Write != 0 || flags&(command.MayReplicate|command.ReadOnly) == command.MayReplicate:
 		return shard.Write
-	case c.state.readOnly:
+	case c.state.readOnly && c.face == directFace:
 		return shard.StaleRead
 	default:
 		return shard.Read
@@ -58,7 +62,16 @@ func (c *conn) accessFor(flags command.Flags) shard.Access {
 func (c *conn) execute(r *command.Request) {
 	var deadline time.Time
 	for {
-		if !c.enter(r.Key.Slot, c.accessFor(r.Spec.Flags)) {
+		access := c.accessFor(r.Spec.Flags)
+		if c.isElsewhere(r.Key.Slot, access) {
+			if mayBlock(r) {
+				c.forwardBlocking(r, deadline)
+			} else {
+				c.forward(r, r.Key.Slot, access)
+			}
+			return
+		}
+		if !c.enter(r.Key.Slot, access) {
 			return
 		}
 		if r.Spec.Flags&command.DenyOOM != 0 && !c.inAtomic && !c.run.MakeRoom() {
@@ -67,7 +80,9 @@ func (c *conn) execute(r *command.Request) {
 		}
 		c.session.Tracking, c.session.NoTouch = c.tracking.covers(r.Spec), c.state.noTouch
 		wrote, wait := c.run.Execute(&c.session, r)
-		if wait != nil {
+		if wait != nil && c.visit != nil {
+			c.answerBlocked(wait)
+		} else if wait != nil {
 			if deadline.IsZero() && wait.Timeout > 0 {
 				deadline = time.Now().Add(wait.Timeout)
 			}
@@ -82,6 +97,7 @@ func (c *conn) execute(r *command.Request) {
 		}
 		if !c.inAtomic {
 			c.await(r.Key.Slot, stakes{wrote: wrote && r.Spec.Flags&command.ReadOnly == 0})
+			c.keepRequests(r, c.session.DB)
 		}
 		return
 	}
@@ -110,15 +126,14 @@ func (c *conn) enter(slot slots.Slot, access shard.Access) bool {
 		refusal = c.turnedAway
 	default:
 		c.endRun()
-		refusal = c.findLeader(slot, func(route *cluster.Route) (retry <-chan struct{}, err error) {
-			c.run, retry, err = route.Local.BeginFor(slot, access)
-			c.runShard, c.runShardID, c.runSlot, c.runAccess, c.runStart = route.Local, route.ID, slot, access, len(c.pending)
-			return retry, err
-		})
-		c.noteRefusal(refusal)
+		if c.visit != nil {
+			refusal = c.enterForGuest(slot, access)
+			break
+		}
+		refusal = c.wordRefusal(c.findLeader(slot, func(route *cluster.Route) (<-chan struct{}, error) { return c.begin(route, slot, access) }), false)
 	}
 	if refusal != "" {
-		c.session.Reply.Error(refusal)
+		c.turnAway(refusal)
 		return false
 	}
 	c.resumeClock(c.run.Began())
@@ -126,12 +141,15 @@ func (c *conn) enter(slot slots.Slot, access shard.Access) bool {
 	return true
 }
 
-// noteRefusal keeps the rest of a pipeline from writing. Standalone clients send
-// all of it again when its first reply invites a retry.
-func (c *conn) noteRefusal(refusal string) {
-	if refusal != "" && !c.settings.ClusterEnabled {
-		c.turnedAway = refusal
-	}
+// isIn reports whether the open run, if any, will do for a command.
+func (c *conn) isIn(slot slots.Slot, access shard.Access) bool {
+	return c.run != nil && c.runAccess >= access && c.run.Owns(slot)
+}
+
+func (c *conn) begin(route *cluster.Route, slot slots.Slot, access shard.Access) (retry <-chan struct{}, err error) {
+	c.run, retry, err = route.Local.BeginFor(slot, access)
+	c.runShard, c.runShardID, c.runSlot, c.runAccess, c.runStart = route.Local, route.ID, slot, access, len(c.pending)
+	return retry, err
 }
 
 // findLeader returns "" once try has succeeded on this node's copy, and otherwise
@@ -202,10 +220,11 @@ func (c *conn) prefetch() {
 	c.keys = c.keys[:0]
 	for c.prefetched = c.position; c.prefetched < len(c.batch); c.prefetched++ {
 		if next := &c.batch[c.prefetched]; next.Keys > 0 {
-			if !c.run.Owns(next.Key.Slot) {
+			if c.run.Owns(next.Key.Slot) {
+				c.keys = append(c.keys, next.Key)
+			} else if !c.spansShards() { // there, the run stays open while commands are forwarded
 				break
 			}
-			c.keys = append(c.keys, next.Key)
 		}
 	}
 	c.run.Prefetch(c.session.DB, c.keys)
@@ -252,78 +271,96 @@ func (c *conn) settle() {
 		return
 	}
 	c.endRun()
+	f := &c.forwarding
+	if len(f.errands) > 0 {
+		c.stopClock()
+		c.sendErrands()
+	}
 	var waited *shard.Ticket
 	for i := range c.pending {
-		if ticket := c.pending[i].ticket; ticket != waited {
-			if waited = ticket; ticket.Wait() != nil {
-				c.mend(c.pending[i:])
-				break
-			}
+		if ticket := c.pending[i].ticket; ticket == waited {
+			continue
+		} else if waited = ticket; ticket.Wait() == nil {
+			continue
 		}
+		if c.forwards() {
+			c.recall(c.pending[i:])
+		} else {
+			c.mend(c.pending[i:])
+		}
+		break
 	}
-	if waited != nil && c.meter.timing > 0 {
+	clear(c.pending) // of requests
+	c.pending = c.pending[:0]
+	hasErrands := len(f.errands) > 0
+	if hasErrands {
+		c.finishErrands()
+	}
+	if f.used != nil {
+		*f.used = usedSlots{}
+	}
+	if (waited != nil || hasErrands) && c.meter.timing > 0 {
 		c.resumeClock(time.Now())
 	}
-	c.pending, c.replyStart = c.pending[:0], len(c.reply.Buf)
+	c.replyStart = len(c.reply.Buf)
 }
 
 // mend replaces the replies whose tickets have failed.
 func (c *conn) mend(pending []pendingReply) {
-	lastWrite := -1 // that may have happened
-	for i, p := range pending {
-		if err := p.ticket.Wait(); p.outlastsShard || p.wrote && !errors.Is(err, shard.ErrLost) {
-			lastWrite = i
-		}
-	}
 	mended, copied := resp.Writer{Proto: c.reply.Proto}, 0
-	for i, p := range pending {
+	for _, p := range pending {
 		err := p.ticket.Wait()
 		if err == nil || p.end == p.start {
 			continue
 		}
-		// The client is told now, so a later WAIT is not about this write.
-		maps.DeleteFunc(c.lastWrites, func(_ *shard.Shard, t *shard.Ticket) bool {
-			return t == p.ticket && c.settings.Durability != config.Async
-		})
 		mended.Buf, copied = append(mended.Buf, c.reply.Buf[copied:p.start]...), p.end
 		start := len(mended.Buf)
-		c.writeFailure(&mended, p, errors.Is(err, shard.ErrLost), i < lastWrite)
+		if !c.writeVerdict(&mended, p, err) {
+			c.writeRefusal(&mended, c.refusalAfter(p.slot, err))
+		}
 		c.countError(mended.Buf[start:])
 	}
 	c.reply.Buf = append(mended.Buf, c.reply.Buf[copied:]...)
 }
 
-// writeFailure words a failed ticket. Only a command that certainly had no effect gets an error that invites a retry.
-func (c *conn) writeFailure(out *resp.Writer, p pendingReply, isLost, precedesWrite bool) {
-	refusal := errStalled
+// writeVerdict words a failed ticket, unless its command certainly had no effect and may be sent again.
+func (c *conn) writeVerdict(out *resp.Writer, p pendingReply, err error) (isFinal bool) {
+	// The client is told now, so a later WAIT is not about this write.
+	maps.DeleteFunc(c.lastWrites, func(_ *shard.Shard, t *shard.Ticket) bool {
+		return t == p.ticket && c.settings.Durability != config.Async
+	})
 	switch {
-	case p.wrote && !isLost:
+	case p.wrote && !errors.Is(err, shard.ErrLost):
 		c.server.stats.uncertainWrites.Add(1)
 		out.Error(errUncertain)
-		return
 	case p.outlastsShard:
 		out.Error(errPartial)
-		return
 	case p.watched: // sent again as it is, it would run without its watch
 		out.NullArray()
-		return
-	case precedesWrite && !c.settings.ClusterEnabled: // see noteRefusal
-		out.Error(errNotRun)
-		return
-	case isLost:
-		refusal = c.findLeader(p.slot, func(route *cluster.Route) (<-chan struct{}, error) {
-			if route.Local.Serving() {
-				return nil, shard.ErrStalled // a redirect must not name this node
-			}
-			return nil, shard.ErrNotServing
-		})
+	default:
+		return false
 	}
-	c.noteRefusal(refusal)
-	out.Error(refusal)
+	return true
 }
 
-// locate replies with a redirect unless this node would serve slot.
+// refusalAfter redirects a command whose ticket has failed, if there is a new leader to name.
+func (c *conn) refusalAfter(slot slots.Slot, err error) string {
+	if c.visit != nil || !errors.Is(err, shard.ErrLost) {
+		return errStalled
+	}
+	return c.findLeader(slot, func(route *cluster.Route) (<-chan struct{}, error) {
+		if route.Local.Serving() {
+			return nil, shard.ErrStalled // a redirect must not name this node
+		}
+		return nil, shard.ErrNotServing
+	})
+}
+
+// locate replies with a redirect unless this node would serve slot, or forward to it.
 func (c *conn) locate(slot slots.Slot, access shard.Access) bool {
+	if c.forwards() || c.visit != nil {
+		return true
+	}
 	if c.run != nil {
 		return c.enter(slot, access)
 	}
@@ -337,7 +374,7 @@ func (c *conn) locate(slot slots.Slot, access shard.Access) bool {
 		}
 		return retry, err
 	})
-	if c.noteRefusal(refusal); refusal != "" {
+	if refusal != "" {
 		c.reply.Error(refusal)
 	}
 	return refusal == ""

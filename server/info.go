@@ -14,6 +14,7 @@ import (
 
 	"flotilla/cluster"
 	"flotilla/command"
+	"flotilla/gateway"
 	"flotilla/shard"
 )
 
@@ -99,7 +100,7 @@ func (c *conn) infoServer(t *infoText) {
 	executable, _ := os.Executable()
 	t.add("redis_version", RedisVersion)
 	t.add("flotilla_version", cluster.Version())
-	t.add("redis_mode", c.settings.mode())
+	t.add("redis_mode", c.mode())
 	t.add("os", runtime.GOOS+" "+runtime.GOARCH)
 	t.add("arch_bits", bits.UintSize)
 	t.add("process_id", os.Getpid())
@@ -245,15 +246,26 @@ func (*conn) infoCPU(t *infoText) {
 	t.add("used_cpu_user", fmt.Sprintf("%d.%06d", usage.Utime.Sec, usage.Utime.Usec))
 }
 
-func (c *conn) infoCluster(t *infoText) { t.add("cluster_enabled", bit(c.settings.ClusterEnabled)) }
+func (c *conn) infoCluster(t *infoText) { t.add("cluster_enabled", bit(c.showsCluster())) }
 
-// infoKeyspace counts, in a sharded cluster, only the shards that the node leads: tools add the nodes up.
+// infoKeyspace counts, in a sharded cluster, only the shards that the node leads: tools add the nodes up, as the gateway does.
 func (c *conn) infoKeyspace(t *infoText) {
 	sums := map[int]shard.DatabaseSummary{}
 	for _, route := range c.server.localRoutes() {
 		if !c.settings.ClusterEnabled || route.Leader.ID == c.server.node.ID() {
 			for _, db := range c.summary(route.Local).Databases {
 				sums[db.Index] = db.Plus(sums[db.Index])
+			}
+		}
+	}
+	if c.spansShards() && c.forwards() && !c.inAtomic {
+		for _, reply := range c.askOtherNodes([]byte("info"), []byte("keyspace")) {
+			for line := range strings.Lines(string(gateway.Text(reply))) {
+				var db shard.DatabaseSummary
+				if _, err := fmt.Sscanf(line, "db%d:keys=%d,expires=%d,avg_ttl=%f", &db.Index, &db.Keys, &db.Expiring, &db.TotalTTLMs); err == nil {
+					db.TotalTTLMs *= float64(db.Expiring)
+					sums[db.Index] = db.Plus(sums[db.Index])
+				}
 			}
 		}
 	}

@@ -31,12 +31,9 @@ type keyWalk struct {
 // listKeys is KEYS outside a transaction or script. It is a SCAN from start to end, and
 // so lists every key that exists throughout and none that is absent throughout, but lists each once.
 func (c *conn) listKeys(r *command.Request) {
-	homes := []slots.Slot{0}
-	if c.settings.ClusterEnabled {
-		if homes = homesOf(c.ledShards()); len(homes) == 0 {
-			c.executeOnEachShard(r)
-			return
-		}
+	homes := []slots.Slot{c.homeSlot()}
+	if c.settings.ClusterEnabled && c.face == directFace {
+		homes = homesOf(c.ledShards())
 	}
 	c.settle()
 	walk, start := keyWalk{pattern: r.Args[1]}, c.reply.Defer()
@@ -48,8 +45,7 @@ func (c *conn) listKeys(r *command.Request) {
 	c.reply.EndArray(start, walk.listed)
 	if slices.ContainsFunc(walk.tickets, func(t *shard.Ticket) bool { return t.Wait() != nil }) {
 		c.reply.Buf = c.reply.Buf[:c.replyStart]
-		c.noteRefusal(errStalled)
-		c.reply.Error(errStalled)
+		c.turnAway(c.wordRefusal(errStalled, false))
 	}
 	if c.resumeClock(time.Now()); c.reply.Overflowed() {
 		c.reply.Retract(c.replyStart, false)

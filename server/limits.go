@@ -123,5 +123,6 @@ func (c *conn) trim() {
 		c.reply.Buf = nil
 	}
 	c.batch, c.keys, c.pending = nil, nil, nil
+	c.forwarding.errands, c.forwarding.used, c.forwarding.courier = nil, nil, courier{}
 	c.intake = intake{staged: c.intake.staged}
 }

@@ -42,7 +42,7 @@ func (m *monitors) remove(c *conn) {
 
 // feed shows a command to the monitors, without any password in it.
 func (m *monitors) feed(from *conn, r *command.Request) {
-	if r.Spec.Flags&command.Admin != 0 {
+	if r.Spec.Flags&command.Admin != 0 || from.visit != nil && from.visit.guests.isOwn && !from.inScript { // shown when it was sent
 		return
 	}
 	source, _ := from.addrs()

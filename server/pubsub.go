@@ -24,6 +24,8 @@ const (
 	toPattern
 	toShardChannel
 	subscriptionKinds
+	// toGateways is a kind of message only: one for a channel, that connections to gateway-port alone receive.
+	toGateways = subscriptionKinds
 )
 
 // prefix starts the names of a kind's commands and messages.
@@ -59,7 +61,7 @@ func runsWhileSubscribed(spec *command.Spec) bool {
 // holdsShardChannel replies with a redirect unless this node has a copy of a channel's
 // shard. All of those get its messages, so their subscribers do not notice an election.
 func (c *conn) holdsShardChannel(slot slots.Slot) bool {
-	if c.server.hearsShardChannels(slot) {
+	if c.face == gatewayFace || c.server.hearsShardChannels(slot) {
 		return true
 	}
 	return c.locate(slot, shard.StaleRead)
@@ -79,7 +81,7 @@ func (s *Server) interruptMovedSubscribers() {
 			continue
 		}
 		for c := range subscribers {
-			if !c.profile().blocked {
+			if c.face != gatewayFace && !c.profile().blocked {
 				c.interrupt()
 			}
 		}
@@ -89,7 +91,7 @@ func (s *Server) interruptMovedSubscribers() {
 // leaveMovedChannels unsubscribes unasked, as Redis does when a slot moves.
 func (c *conn) leaveMovedChannels() {
 	moved := slices.DeleteFunc(slices.Sorted(maps.Keys(c.subscriptions[toShardChannel])), func(name string) bool {
-		return c.server.hearsShardChannels(slots.Of([]byte(name)))
+		return c.face == gatewayFace || c.server.hearsShardChannels(slots.Of([]byte(name)))
 	})
 	if len(moved) == 0 {
 		return // and the connection still counts as idle
@@ -214,19 +216,33 @@ func (s *Server) spread(kind subscriptionKind, channel, payload []byte) int {
 	if routes := s.node.Routes(); routes.Layout != nil {
 		to = routes.Layout.Members
 		if route := routes.For(slots.Of(channel)); kind == toShardChannel && routes.Layout.Sharded && route != nil {
-			to = route.Nodes
+			to = withGateways(route.Nodes, routes)
 		}
 	}
+	s.mail(to, kind, channel, payload)
+	return s.broker.deliver(kind, channel, &payload)
+}
+
+func (s *Server) mail(to []cluster.NodeID, kind subscriptionKind, channel, payload []byte) {
 	if len(to) > 0 && (len(to) > 1 || to[0] != s.node.ID()) {
 		header := binary.AppendUvarint([]byte{byte(kind)}, uint64(len(channel)))
 		s.node.Broadcast(to, slices.Concat(header, channel, payload))
 	}
-	return s.broker.deliver(kind, channel, &payload)
+}
+
+// withGateways adds the nodes that have a gateway-port, whose subscribers hear from all shards.
+func withGateways(nodes []cluster.NodeID, routes *cluster.Routes) []cluster.NodeID {
+	for _, m := range routes.Members {
+		if m.Address.HasGateway && !slices.Contains(nodes, m.ID) {
+			nodes = append(slices.Clip(nodes), m.ID)
+		}
+	}
+	return nodes
 }
 
 // Receive delivers a message that was published on another node.
 func (s *Server) Receive(message []byte) {
-	if len(message) < 2 || subscriptionKind(message[0]) >= subscriptionKinds {
+	if len(message) < 2 || subscriptionKind(message[0]) > toGateways {
 		return
 	}
 	if length, n := binary.Uvarint(message[1:]); n > 0 && length <= uint64(len(message)-1-n) {
@@ -238,12 +254,19 @@ func (s *Server) Receive(message []byte) {
 
 // deliver returns the number of a channel's receivers, and pushes them payload unless that is nil.
 func (b *broker) deliver(kind subscriptionKind, channel []byte, payload *[]byte) (receivers int) {
+	isForGateways := kind == toGateways
+	if isForGateways {
+		kind = toChannel
+	}
 	send := func(subscribers map[*conn]int, kind subscriptionKind, pattern string) {
 		if receivers += len(subscribers); payload == nil {
 			return
 		}
 		var byProto [4][]byte
 		for c, proto := range subscribers {
+			if isForGateways && c.face != gatewayFace {
+				continue
+			}
 			if byProto[proto] == nil {
 				byProto[proto] = encodeMessage(proto, kind, pattern, channel, *payload)
 			}
@@ -325,7 +348,7 @@ func parseEventFilter(letters string) eventFilter {
 	return f
 }
 
-// Event returns what publishes a keyspace notification. As in Redis, a sharded cluster's stay on their node.
+// Event returns what publishes a keyspace notification. As in Redis, a sharded cluster's stay on their node, gateways apart.
 func (s *Server) Event(class command.EventClass, name string, db int, key []byte) func() {
 	settings := s.settings.Load()
 	if settings.events.classes&class == 0 {
@@ -334,6 +357,7 @@ func (s *Server) Event(class command.EventClass, name string, db int, key []byte
 	kept, suffix := bytes.Clone(key), "@"+strconv.Itoa(db)+"__:"
 	publish := func(channel string, payload []byte) {
 		if settings.ClusterEnabled {
+			s.mail(withGateways(nil, s.node.Routes()), toGateways, []byte(channel), payload)
 			s.broker.deliver(toChannel, []byte(channel), &payload)
 		} else {
 			s.spread(toChannel, []byte(channel), payload)

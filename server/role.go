@@ -48,7 +48,7 @@ func (s *Server) isFollower() bool {
 
 func (c *conn) replication() replication {
 	routes := c.server.node.Routes()
-	r := replication{isReplica: c.server.isReplica(), upstream: c.server.upstream()}
+	r := replication{isReplica: c.isReplica(), upstream: c.server.upstream()}
 	r.isLinked = r.upstream.Addr != "" && !c.server.isFollower()
 	at := slices.IndexFunc(routes.Shards, func(route *cluster.Route) bool { return r.isReplica || route.Leader == routes.Self })
 	for _, d := range c.server.replicas.list() {

@@ -75,7 +75,7 @@ func (c *conn) backgroundRewrite(*command.Request) {
 func (c *conn) saveForShutdown(given map[string]bool) (refusal string) {
 	v, exit := &c.server.saver, exitUnsaved
 	if copies := v.copies(); given["save"] || !given["nosave"] && len(c.settings.SaveRules) > 0 && len(copies) > 0 {
-		if refusal := c.awaitScripts(); refusal != "" {
+		if refusal := c.awaitScripts(nil); refusal != "" {
 			return refusal
 		}
 		if v.saveNow(copies) == nil {

@@ -1,6 +1,8 @@
 package server
 
 import (
+	"bytes"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -37,10 +39,10 @@ type runner struct {
 
 func scriptHandlers() map[string]handler {
 	byName := map[string]handler{
-		"script|kill":   func(c *conn, _ *command.Request) { c.killScript(false) },
-		"function|kill": func(c *conn, _ *command.Request) { c.killScript(true) },
+		"script|kill":   func(c *conn, r *command.Request) { c.killScript(r, false) },
+		"function|kill": func(c *conn, r *command.Request) { c.killScript(r, true) },
 		"function|stats": func(c *conn, _ *command.Request) {
-			_, status := c.server.slowestScript()
+			_, status := c.server.slowestScript(nil)
 			c.server.scripts.functions.current().Stats(status, &c.reply)
 		},
 		"script|debug": func(c *conn, r *command.Request) {
@@ -57,10 +59,18 @@ func scriptHandlers() map[string]handler {
 		}
 	}
 	bind((*conn).eval, "eval", "eval_ro", "evalsha", "evalsha_ro", "fcall", "fcall_ro")
-	bind(func(c *conn, r *command.Request) { c.server.scripts.cache.Execute(r, &c.reply) }, "script|load", "script|exists", "script|flush")
+	bind((*conn).useScriptCache, "script|load", "script|exists", "script|flush")
 	bind(func(c *conn, r *command.Request) { c.server.scripts.functions.current().Execute(r, &c.reply) }, "function|list", "function|dump")
 	bind((*conn).changeFunctions, "function|load", "function|delete", "function|flush", "function|restore")
 	return byName
+}
+
+// useScriptCache is SCRIPT LOAD, EXISTS and FLUSH. Where commands are forwarded, the client's next one may reach any node.
+func (c *conn) useScriptCache(r *command.Request) {
+	if c.forwards() && !c.inAtomic && r.Spec.Name != "script|exists" {
+		c.askOtherNodes(r.Args...)
+	}
+	c.server.scripts.cache.Execute(r, &c.reply)
 }
 
 func (c *conn) prepareScript(r *command.Request) (_ script.Invocation, _ shard.Access, refusal string) {
@@ -90,6 +100,11 @@ func (c *conn) eval(r *command.Request) {
 	} else if r.Keys == 0 {
 		slot = c.homeSlot()
 	}
+	// The leader may have a script that this node lacks.
+	if (refusal == "" || strings.HasPrefix(refusal, "NOSCRIPT")) && c.isElsewhere(slot, access) {
+		c.forward(r, slot, access)
+		return
+	}
 	// A redirect comes before NOSCRIPT: the client would load the script into the wrong node.
 	if refusal != "" {
 		if r.Keys == 0 || c.locate(slot, c.accessFor(command.ReadOnly)) {
@@ -108,6 +123,9 @@ func (c *conn) eval(r *command.Request) {
 		return
 	}
 	c.scriptLacksRoom = c.isFull && call.Flags&script.AllowOOM == 0
+	if c.scriptSlot = int(slot); r.Keys == 0 && (!c.inAtomic || !c.transaction.hasSlot) {
+		c.scriptSlot = -1
+	}
 	s := c.server
 	call.AllowNoScript = s.scripts.mayDebug.Load()
 	runner, db, readOnly := s.runner(c.runShardID), c.session.DB, c.state.readOnly
@@ -122,6 +140,7 @@ func (c *conn) eval(r *command.Request) {
 			c.run.Abandon()
 		}
 	})
+	c.keepRequests(r, db)
 }
 
 func (s *Server) runner(id cluster.ShardID) *runner {
@@ -151,6 +170,9 @@ func (h *scriptHost) Refusal(r *command.Request, wrote bool) string {
 	if code, text := (*conn)(h).denial(r); code != "" {
 		return "ERR ACL failure in script: " + text
 	}
+	if r.Keys > 0 && (*conn)(h).spansShards() && int(r.Key.Slot) != h.scriptSlot {
+		return "CROSSSLOT A script can use only keys in the slot of those that it declares. Give them the same hash tag, as in {tag}key"
+	}
 	if r.Keys > 0 && !h.run.Owns(r.Key.Slot) {
 		return errNonLocal
 	}
@@ -174,13 +196,13 @@ func (h *scriptHost) Call(r *command.Request, reply *resp.Writer) {
 	h.session.Reply = &h.reply
 }
 
-// slowestScript returns the script that has been running longest, if that is longer than a moment.
-func (s *Server) slowestScript() (slowest *runner, _ *script.Status) {
+// slowestScript returns the script that has been running longest, if that is longer than a moment. Given a route, it looks only at that shard.
+func (s *Server) slowestScript(on *cluster.Route) (slowest *runner, _ *script.Status) {
 	s.scripts.mu.RLock()
 	defer s.scripts.mu.RUnlock()
 	earliest := int64(time.Since(s.started) - slowScriptAfter)
-	for _, r := range s.scripts.runners {
-		if startedAt := r.startedAt.Load(); startedAt != 0 && startedAt < earliest {
+	for id, r := range s.scripts.runners {
+		if startedAt := r.startedAt.Load(); startedAt != 0 && startedAt < earliest && (on == nil || on.ID == id) {
 			slowest, earliest = r, startedAt
 		}
 	}
@@ -191,9 +213,10 @@ func (s *Server) slowestScript() (slowest *runner, _ *script.Status) {
 }
 
 // awaitScripts holds a command while a slow script runs, and refuses it once that has overrun busy-reply-threshold.
-func (c *conn) awaitScripts() (refusal string) {
+// Given a route, only a script on that shard counts.
+func (c *conn) awaitScripts(needed *cluster.Route) (refusal string) {
 	for pause := time.Millisecond; ; pause = min(2*pause, 20*time.Millisecond) {
-		_, status := c.server.slowestScript()
+		_, status := c.server.slowestScript(needed)
 		if status == nil {
 			return ""
 		}
@@ -205,10 +228,17 @@ func (c *conn) awaitScripts() (refusal string) {
 	}
 }
 
-func (c *conn) killScript(isFunction bool) {
+func (c *conn) killScript(r *command.Request, isFunction bool) {
 	refusal := script.NotBusy
-	if slowest, _ := c.server.slowestScript(); slowest != nil {
+	if slowest, _ := c.server.slowestScript(nil); slowest != nil {
 		refusal = slowest.Kill(isFunction)
+	} else if c.forwards() && !c.inAtomic {
+		for _, reply := range c.askOtherNodes(r.Args...) {
+			if !bytes.HasPrefix(reply, []byte("-NOTBUSY")) {
+				c.reply.Buf = append(c.reply.Buf, reply...)
+				return
+			}
+		}
 	}
 	okOr(&c.reply, refusal)
 }

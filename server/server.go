@@ -6,6 +6,7 @@
 // one call. No reply leaves before its ticket allows.
 //
 // Lock order: a shard's lock, then tracker.mu, then Server.mu or broker.mu, then a connection's outbox.
+// guests.mu is a leaf.
 package server
 
 import (
@@ -25,6 +26,7 @@ import (
 	"flotilla/cluster"
 	"flotilla/command"
 	"flotilla/config"
+	"flotilla/gateway"
 	"flotilla/observe"
 	"flotilla/replica"
 	"flotilla/script"
@@ -63,6 +65,11 @@ type Server struct {
 	migrating  slotMarks
 	handshakes handshakes
 
+	links         *gateway.Links
+	back          gateway.Back
+	linksAccepted atomic.Uint64
+	takesLinks    atomic.Bool
+
 	shutdown chan struct{}
 	ctx      context.Context // ends with Close
 	stop     context.CancelFunc
@@ -98,6 +105,7 @@ func New(c *config.Config, logger *zap.Logger) (*Server, error) {
 		return nil, err
 	}
 	s.tracker.server, s.scripts.runners = s, map[cluster.ShardID]*runner{}
+	s.links = gateway.NewLinks((*front)(s))
 	s.scripts.functions.libraries.Store(script.NoLibraries(logger))
 	s.saver.server, s.saver.lastSave = s, s.started
 	s.Configure(c, nil)
@@ -130,6 +138,7 @@ func (s *Server) Configure(c *config.Config, libraries [][]byte) {
 // Serve answers clients on behalf of node, in the background.
 func (s *Server) Serve(node *cluster.Node) {
 	s.node = node
+	s.takesLinks.Store(true)
 	for _, listener := range s.listeners {
 		s.workers.Go(func() { s.acceptLoop(listener) })
 	}
@@ -148,6 +157,7 @@ const closeGrace = 2 * time.Second
 // Close stops serving. Commands that have been read are answered first, and then comes any last save.
 func (s *Server) Close() {
 	defer s.saver.finish()
+	defer s.closeLinks()
 	s.stop()
 	for _, listener := range s.listeners {
 		_ = listener.Close()
@@ -206,13 +216,15 @@ func (s *Server) allConns() []*conn {
 func (s *Server) upkeepLoop() {
 	ticker := time.NewTicker(time.Second)
 	defer ticker.Stop()
-	for {
-		changed := s.node.Routes().Changed
+	for routes := s.node.Routes(); ; {
+		before := routes
+		routes = s.node.Routes()
+		s.followLeaders(before, routes)
 		s.interruptMovedSubscribers()
 		select {
 		case <-s.closing:
 			return
-		case <-changed:
+		case <-routes.Changed:
 			continue
 		case <-ticker.C:
 		}

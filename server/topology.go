@@ -37,7 +37,7 @@ func clusterHandlers() map[string]handler {
 	maps.Copy(byName, reshapeHandlers())
 	for name, handle := range byName {
 		byName[name] = func(c *conn, r *command.Request) {
-			if c.settings.ClusterEnabled {
+			if c.showsCluster() {
 				handle(c, r)
 			} else {
 				c.session.Reply.Error(errNoCluster)

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"flotilla/command"
+	"flotilla/gateway"
 	"flotilla/resp"
 	"flotilla/shard"
 )
@@ -32,7 +33,11 @@ type tracking struct {
 
 // covers reports whether the keys that a command reads are to be remembered.
 func (t *tracking) covers(spec *command.Spec) bool {
-	return t.on && !t.broadcast && spec.Flags&command.ReadOnly != 0 && (!t.optIn || t.caching) && (!t.optOut || !t.caching)
+	return t.coversReads() && spec.Flags&command.ReadOnly != 0
+}
+
+func (t *tracking) coversReads() bool {
+	return t.on && !t.broadcast && (!t.optIn || t.caching) && (!t.optOut || !t.caching)
 }
 
 // tracker knows who caches what. It invalidates when a write executes, ahead of
@@ -50,8 +55,13 @@ type tracker struct {
 
 type trackedClient struct {
 	trackingOptions
+	prefixes       []string
 	conn           *conn
+	forwards       bool
 	brokenRedirect bool
+	// A guest has these instead of a connection.
+	guests  *guests
+	guestID uint64
 }
 
 type trackedPrefix struct {
@@ -185,22 +195,28 @@ func (c *conn) clientTrackingInfo(*command.Request) {
 }
 
 func (t *tracker) enable(c *conn, options trackingOptions, prefixes []string) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if len(t.clients) == 0 {
-		t.clients, t.readers, t.prefixes = map[shard.ClientID]*trackedClient{}, map[string][]shard.ClientID{}, map[string]*trackedPrefix{}
-	}
 	if options.broadcast && len(prefixes) == 0 && !slices.Contains(c.tracking.prefixes, "") {
 		prefixes = []string{""}
 	}
-	for _, prefix := range prefixes {
+	c.tracking.trackingOptions, c.tracking.prefixes = options, slices.Concat(c.tracking.prefixes, prefixes)
+	t.mu.Lock()
+	t.addLocked(c.session.Client, &trackedClient{trackingOptions: options, prefixes: c.tracking.prefixes, conn: c, forwards: c.forwards()})
+	t.mu.Unlock()
+	t.announce(c)
+}
+
+// addLocked adds a client, or replaces one whose prefixes are among the new one's.
+func (t *tracker) addLocked(id shard.ClientID, client *trackedClient) {
+	if len(t.clients) == 0 {
+		t.clients, t.readers, t.prefixes = map[shard.ClientID]*trackedClient{}, map[string][]shard.ClientID{}, map[string]*trackedPrefix{}
+	}
+	for _, prefix := range client.prefixes {
 		if t.prefixes[prefix] == nil {
 			t.prefixes[prefix] = &trackedPrefix{clients: map[shard.ClientID]struct{}{}, changed: map[string]shard.ClientID{}}
 		}
-		t.prefixes[prefix].clients[c.session.Client] = struct{}{}
+		t.prefixes[prefix].clients[id] = struct{}{}
 	}
-	c.tracking.trackingOptions, c.tracking.prefixes = options, append(c.tracking.prefixes, prefixes...)
-	t.clients[c.session.Client] = &trackedClient{trackingOptions: options, conn: c}
+	t.clients[id] = client
 	t.isUsed.Store(true)
 }
 
@@ -208,15 +224,24 @@ func (t *tracker) disable(c *conn) {
 	if !c.tracking.on {
 		return
 	}
+	c.tracking = tracking{}
 	t.mu.Lock()
-	defer t.mu.Unlock()
-	for _, prefix := range c.tracking.prefixes {
-		if delete(t.prefixes[prefix].clients, c.session.Client); len(t.prefixes[prefix].clients) == 0 {
+	t.removeLocked(c.session.Client)
+	t.mu.Unlock()
+	t.announce(c)
+}
+
+func (t *tracker) removeLocked(id shard.ClientID) {
+	client := t.clients[id]
+	if client == nil {
+		return
+	}
+	for _, prefix := range client.prefixes {
+		if delete(t.prefixes[prefix].clients, id); len(t.prefixes[prefix].clients) == 0 {
 			delete(t.prefixes, prefix)
 		}
 	}
-	c.tracking = tracking{}
-	if delete(t.clients, c.session.Client); len(t.clients) == 0 {
+	if delete(t.clients, id); len(t.clients) == 0 {
 		t.readers = nil
 		t.isUsed.Store(false)
 	}
@@ -235,7 +260,10 @@ func (t *tracker) sizes() (clients, keys, items, prefixes int) {
 	for _, readers := range t.readers {
 		items += len(readers)
 	}
-	return len(t.clients), len(t.readers), items, len(t.prefixes)
+	for _, client := range t.clients {
+		clients += bit(client.conn != nil)
+	}
+	return clients, len(t.readers), items, len(t.prefixes)
 }
 
 // Read remembers that a client caches a key.
@@ -334,12 +362,17 @@ func (t *tracker) flushBroadcasts() {
 		tracked := t.prefixes[prefix]
 		all := slices.Sorted(maps.Keys(tracked.changed))
 		for id := range tracked.clients {
-			keys := all
-			if t.clients[id].noLoop {
-				keys = slices.DeleteFunc(slices.Clone(all), func(key string) bool { return tracked.changed[key] == id })
+			keys, client := all, t.clients[id]
+			if skipsReplayed := client.hearsLeaders(); client.noLoop || skipsReplayed {
+				keys = slices.DeleteFunc(slices.Clone(all), func(key string) bool {
+					return client.noLoop && tracked.changed[key] == id || skipsReplayed && tracked.changed[key] == shard.Replayed
+				})
 			}
-			if keys = t.clients[id].conn.knownKeys(keys); len(keys) > 0 {
-				t.sendLocked(t.clients[id], keys)
+			if client.conn != nil {
+				keys = client.conn.knownKeys(keys)
+			}
+			if len(keys) > 0 {
+				t.sendLocked(client, keys)
 			}
 		}
 		clear(tracked.changed)
@@ -348,6 +381,10 @@ func (t *tracker) flushBroadcasts() {
 
 // sendLocked invalidates keys or, given nil, everything.
 func (t *tracker) sendLocked(client *trackedClient, keys []string) {
+	if client.guests != nil {
+		client.guests.link.Notify(gateway.Note{Kind: gateway.Invalidate, Client: client.guestID, Names: keys})
+		return
+	}
 	target := client.conn
 	if client.redirect != 0 {
 		target = t.server.conn(client.redirect)

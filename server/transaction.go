@@ -1,7 +1,10 @@
 package server
 
 import (
+	"slices"
+
 	"flotilla/command"
+	"flotilla/gateway"
 	"flotilla/shard"
 	"flotilla/slots"
 )
@@ -24,6 +27,8 @@ type transaction struct {
 
 	watches     map[*shard.Shard]*watch
 	watchedKeys int
+	watchedVia  *gateway.Link // has the watches at its other end instead
+	isSpoiled   bool          // by a change of that place
 }
 
 type watch struct {
@@ -45,7 +50,9 @@ func transactionHandlers() map[string]handler {
 			c.reply.OK()
 		},
 		"unwatch": func(c *conn, _ *command.Request) {
-			c.unwatch()
+			if !c.inAtomic {
+				c.discardTransaction()
+			}
 			c.reply.OK()
 		},
 	}
@@ -68,14 +75,26 @@ func (c *conn) multi(*command.Request) {
 	c.reply.OK()
 }
 
+func usesShard(spec *command.Spec) bool {
+	return spec.Run != nil && spec.Flags&command.NoKeyspace == 0 || spec.Flags&command.NoMandatoryKeys != 0 || spec == debugCommand
+}
+
+// note records what a queued command needs.
+func (t *transaction) note(r *command.Request, access shard.Access) {
+	if t.mayWrite = t.mayWrite || mayWrite(r, access); usesShard(r.Spec) {
+		t.usesShard, t.access = true, max(t.access, access)
+	}
+	if r.Keys > 0 {
+		t.crossSlot = t.crossSlot || t.hasSlot && t.slot != r.Key.Slot
+		t.hasSlot, t.slot = true, r.Key.Slot
+	}
+}
+
 func (c *conn) enqueue(r *command.Request) {
-	t := &c.transaction
-	usesShard := r.Spec.Run != nil && r.Spec.Flags&command.NoKeyspace == 0 || r.Spec.Flags&command.NoMandatoryKeys != 0 || r.Spec == debugCommand
-	access := c.accessOf(r)
-	t.mayWrite = t.mayWrite || mayWrite(r, access)
+	t, usesShard, access := &c.transaction, usesShard(r.Spec), c.accessOf(r)
 	// As in Redis, a command for another node is redirected at once. Not so under
 	// WATCH: a client that followed the redirect would leave its watch behind.
-	if usesShard && !c.watchesShardOf(r.Key.Slot) && (r.Keys > 0 || !c.settings.ClusterEnabled) && !c.locate(r.Key.Slot, min(access, shard.Read)) {
+	if usesShard && !c.watchesShardOf(r.Key.Slot) && r.Keys > 0 && !c.locate(r.Key.Slot, min(access, shard.Read)) {
 		t.isDoomed = true
 		return
 	}
@@ -84,13 +103,8 @@ func (c *conn) enqueue(r *command.Request) {
 		c.reply.Error(errOutOfMemory)
 		return
 	}
-	if usesShard {
-		t.usesShard, t.access = true, max(t.access, access)
-	}
-	if r.Keys > 0 {
-		t.crossSlot = t.crossSlot || t.hasSlot && t.slot != r.Key.Slot
-		t.hasSlot, t.slot = true, r.Key.Slot
-	}
+	t.note(r, access)
+	t.crossSlot = t.crossSlot || c.spansShards() && coversKeyspace(r.Spec)
 
 	const overheadBytes = 32 // for each argument
 	sizeBytes := 0
@@ -133,8 +147,8 @@ func (c *conn) exec(r *command.Request) {
 	case t.isDoomed:
 		c.reply.Error("EXECABORT Transaction discarded because of previous errors.")
 	case t.crossSlot && c.settings.ClusterEnabled:
-		c.reply.Error(errCrossSlot)
-	case t.usesShard || len(t.watches) > 0:
+		c.reply.Error(c.crossSlotError())
+	case t.usesShard || len(t.watches) > 0 || t.watchedVia != nil || t.isSpoiled || c.visit != nil:
 		c.execOnShard()
 	default:
 		c.settle() // it may publish
@@ -157,6 +171,9 @@ func (c *conn) execOnShard() {
 		if access = max(access, shard.Read); !t.hasSlot {
 			slot = w.slot
 		}
+	}
+	if c.forwards() && c.forwardsExec(slot, access) {
+		return
 	}
 	isEntered := c.enter(slot, access)
 	for local, w := range t.watches {
@@ -182,7 +199,12 @@ func (c *conn) execOnShard() {
 		c.await(slot, stakes{watched: true})
 	default:
 		c.unwatch()
+		db := c.session.DB
 		c.atomically(slot, w != nil, c.runQueue)
+		if c.forwards() && len(c.server.node.Routes().Members) > 1 && !slices.ContainsFunc(t.queue, runsOnOwnNode) {
+			p := &c.pending[len(c.pending)-1]
+			p.requests, p.isTransaction, p.db = t.encodeQueue(), true, db
+		}
 	}
 }
 
@@ -217,7 +239,7 @@ func (c *conn) watch(r *command.Request) {
 		c.reply.Error("ERR WATCH inside MULTI is not allowed")
 		return
 	}
-	if !c.enter(r.Key.Slot, shard.Read) {
+	if c.forwards() && c.forwardsWatch(r) || !c.enter(r.Key.Slot, shard.Read) {
 		return
 	}
 	if t.watches == nil {
@@ -243,6 +265,7 @@ func (c *conn) unwatch() {
 			local.Unwatch(&w.Watch)
 		}
 	}
+	c.unwatchElsewhere()
 	clear(c.transaction.watches)
 	c.transaction.watchedKeys = 0
 }

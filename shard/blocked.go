@@ -12,12 +12,14 @@ import (
 // Waiter is a blocked command. The Run that makes one of its keys ready executes
 // it again, in order of arrival, before any other command can take the element.
 type Waiter struct {
-	session Session
-	request command.Request
-	wait    command.Wait
-	places  map[keyID]*list.Element // nil once it waits no more
-	client  BlockedClient
-	served  Served
+	session  Session
+	request  command.Request
+	wait     command.Wait
+	places   map[keyID]*list.Element // nil once it waits no more
+	client   BlockedClient           // nil for one from Queue
+	wake     func()
+	isCalled bool
+	served   Served
 }
 
 // BlockedClient is the connection behind a Waiter. Its methods are called under the shard's lock.
@@ -53,29 +55,66 @@ type blockedQueue struct {
 
 // Block queues a command for which Execute returned wait.
 func (r *Run) Block(session *Session, wait *command.Wait, client BlockedClient) *Waiter {
-	b := &r.shard.blocked
-	w := &Waiter{session: *session, wait: *wait, places: map[keyID]*list.Element{}, client: client}
+	w := &Waiter{session: *session, wait: *wait, client: client, wake: client.Wake}
 	w.session.Reply = &resp.Writer{Proto: session.Reply.Proto, Bounded: true}
 	retry := make([][]byte, len(wait.Retry))
 	for i, arg := range wait.Retry {
 		retry[i] = bytes.Clone(arg)
 	}
 	w.request.Prepare(retry, nil) // it was accepted once
-	if b.queues == nil {
+	r.shard.blocked.add(w, session.DB, (*list.List).PushBack)
+	return w
+}
+
+// Queue is Block for a command that the shard does not execute itself. When it is its turn, or the leadership
+// ends, call is called under the lock. Those behind it for a list or a sorted set then wait until Withdraw.
+func (r *Run) Queue(db int, wait *command.Wait, isFirst bool, call func()) *Waiter {
+	w, push := &Waiter{wait: *wait, wake: call}, (*list.List).PushBack
+	if isFirst {
+		push = (*list.List).PushFront
+	}
+	r.shard.blocked.add(w, db, push)
+	w.wait.Keys, w.wait.Retry = nil, nil // they are the caller's
+	return w
+}
+
+// Withdraw ends the wait of a Waiter from Queue, if it has not ended, and gives the next their turn.
+func (s *Shard) Withdraw(w *Waiter) {
+	s.mu.Lock()
+	for id := range w.places {
+		if w.holdsUpOthers() {
+			s.blocked.signal(id)
+		}
+	}
+	s.blocked.remove(w)
+	isAnyReady := len(s.blocked.ready) > 0
+	s.mu.Unlock()
+	if isAnyReady {
+		if r, _, err := s.Begin(Write); err == nil { // otherwise the next Run serves them
+			r.serveBlocked()
+			r.End()
+		}
+	}
+}
+
+// holdsUpOthers is false for a stream, which may have something for all its waiters, or for none.
+func (w *Waiter) holdsUpOthers() bool { return w.isCalled && w.wait.Type != store.TypeStream }
+
+func (b *blockedClients) add(w *Waiter, db int, push func(*list.List, any) *list.Element) {
+	if w.places = map[keyID]*list.Element{}; b.queues == nil {
 		b.queues = map[keyID]*blockedQueue{}
 	}
-	for _, key := range wait.Keys {
-		id := keyID{session.DB, string(key)}
+	for _, key := range w.wait.Keys {
+		id := keyID{db, string(key)}
 		queue := b.queues[id]
 		if queue == nil {
 			queue = &blockedQueue{}
 			b.queues[id] = queue
 		}
 		if w.places[id] == nil {
-			w.places[id], queue.wakeOnDelete = queue.waiters.PushBack(w), queue.wakeOnDelete || wait.WakeOnDelete
+			w.places[id], queue.wakeOnDelete = push(&queue.waiters, w), queue.wakeOnDelete || w.wait.WakeOnDelete
 		}
 	}
-	return w
 }
 
 // Args returns the command that the Waiter would be served by.
@@ -130,7 +169,17 @@ func (r *Run) serveBlocked() {
 			if found == store.TypeNone && !queue.wakeOnDelete {
 				break
 			}
-			if found != w.wait.Type && !w.wait.WakeOnDelete || !w.client.Claim() {
+			if found != w.wait.Type && !w.wait.WakeOnDelete {
+				continue
+			}
+			if w.client == nil && !w.isCalled {
+				w.isCalled = true
+				w.wake()
+			}
+			if w.holdsUpOthers() {
+				break
+			}
+			if w.client == nil || !w.client.Claim() {
 				continue
 			}
 			if wrote, stillBlocked := r.execute(&w.session, &w.request); stillBlocked == nil {
@@ -148,7 +197,7 @@ func (r *Run) serveBlocked() {
 func (b *blockedClients) wakeServed(ticket, written *Ticket) {
 	for _, w := range b.served {
 		w.served.Ticket, w.served.Written = ticket, written
-		w.client.Wake()
+		w.wake()
 	}
 	clear(b.served)
 	b.served = b.served[:0]
@@ -160,7 +209,7 @@ func (s *Shard) releaseBlockedIf(matches func(keyID) bool) {
 		for queue.waiters.Len() > 0 && matches(id) {
 			w := queue.waiters.Front().Value.(*Waiter)
 			s.blocked.remove(w)
-			w.client.Wake()
+			w.wake()
 		}
 	}
 }

@@ -89,7 +89,7 @@ type replayObserver struct{ shard *Shard }
 
 func (o replayObserver) Changed(db int, key store.Key) {
 	o.shard.spoilWatches(db, key.Name)
-	o.shard.options.Witness.Changed(0, key.Name)
+	o.shard.options.Witness.Changed(Replayed, key.Name)
 }
 
 func (o replayObserver) Replaced(db int) {

@@ -120,6 +120,9 @@ func (s *Shard) setOwnership(next ownership) {
 // Owns reports whether the Run may touch the keys of a slot.
 func (r *Run) Owns(slot slots.Slot) bool { return r.shard.owned.Has(slot) }
 
+// Owned returns all those slots.
+func (r *Run) Owned() slots.Ranges { return r.shard.ownership.Owned }
+
 // BeginFor is Begin for a Run that needs a slot. A copy that does not own it is not serving.
 func (s *Shard) BeginFor(slot slots.Slot, access Access) (*Run, <-chan struct{}, error) {
 	r, retry, err := s.Begin(access)

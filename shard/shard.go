@@ -44,6 +44,9 @@ type DiskError struct{ error }
 // ClientID names a connection to a Witness. Zero is none.
 type ClientID uint64
 
+// Replayed stands for the client when a follower applies a write.
+const Replayed = ^ClientID(0)
+
 // Witness hears what happens to keys. It is called under the shard's lock.
 type Witness interface {
 	// Read reports a key that a tracking session has looked up.

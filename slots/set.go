@@ -72,7 +72,7 @@ func (ranges Ranges) Set() (s Set) {
 func Collect(list []Slot) Ranges {
 	var s Set
 	for _, slot := range list {
-		s[slot/64] |= 1 << (slot % 64)
+		s.Put(slot)
 	}
 	return s.Ranges()
 }
@@ -83,10 +83,13 @@ type Set [Count / 64]uint64
 // Has reports whether slot is in the set.
 func (s *Set) Has(slot Slot) bool { return s[slot/64]&(1<<(slot%64)) != 0 }
 
+// Put adds one slot.
+func (s *Set) Put(slot Slot) { s[slot/64] |= 1 << (slot % 64) }
+
 // Add adds ranges, in any order.
 func (s *Set) Add(ranges []Range) {
 	for slot := range Ranges(ranges).All() {
-		s[slot/64] |= 1 << (slot % 64)
+		s.Put(slot)
 	}
 }
 

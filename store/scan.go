@@ -38,6 +38,9 @@ func positionOf(cursor uint64) position {
 // CursorSlot returns the slot that a scan has reached.
 func CursorSlot(cursor uint64) slots.Slot { return slots.Slot(cursor >> cursorSlotShift) }
 
+// SlotCursor returns the cursor at the start of a slot.
+func SlotCursor(slot slots.Slot) uint64 { return uint64(slot) << cursorSlotShift }
+
 func (p position) cursor() uint64 {
 	return uint64(p.slot<<cursorSlotShift | (1<<p.depth|p.segment)<<cursorSegmentShift | p.tag)
 }

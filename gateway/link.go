@@ -1,0 +1,230 @@
+package gateway
+
+import (
+	"context"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// dialTimeout is below the time for which commands are held.
+const dialTimeout = time.Second
+
+// Front is the node whose clients' commands Links carry.
+type Front interface {
+	// Dial calls a node, which gives generation to Back.Serve.
+	Dial(ctx context.Context, node string, generation uint64) (net.Conn, error)
+	// Hear takes a note from the other end. It holds up the link while it runs.
+	Hear(Note)
+	// Lose reports the end of a link that had been open, before any exchange learns of it.
+	Lose(*Link)
+}
+
+// Links are a front's links.
+type Links struct {
+	front Front
+
+	mu         sync.RWMutex
+	byNode     map[string]*Link
+	generation uint64
+	tracked    map[uint64]Note // by client
+	isClosed   bool
+}
+
+// NewLinks returns links that are dialled as they are needed.
+func NewLinks(front Front) *Links {
+	return &Links{front: front, byNode: map[string]*Link{}, tracked: map[uint64]Note{}}
+}
+
+// To returns the link to a node at once. If there is none, it is dialled in the background.
+func (ls *Links) To(node string) *Link {
+	ls.mu.RLock()
+	l := ls.byNode[node]
+	ls.mu.RUnlock()
+	if l != nil && !l.IsLost() {
+		return l
+	}
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	if l = ls.byNode[node]; l != nil && !l.IsLost() {
+		return l
+	}
+	l = &Link{wire: newWire(), unanswered: map[uint64]*Exchange{}}
+	if ls.isClosed {
+		l.close()
+		return l
+	}
+	for _, note := range ls.tracked {
+		l.Notify(note)
+	}
+	ls.generation++
+	ls.byNode[node] = l
+	go ls.run(l, node, ls.generation)
+	return l
+}
+
+// Track sends a Track or Untrack note on every link. A later link starts with those that are in force.
+func (ls *Links) Track(note Note) {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	if ls.tracked[note.Client] = note; note.Kind == Untrack {
+		delete(ls.tracked, note.Client)
+	}
+	for _, l := range ls.byNode {
+		l.Notify(note)
+	}
+}
+
+// Close ends all links, for good.
+func (ls *Links) Close() {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	ls.isClosed = true
+	for _, l := range ls.byNode {
+		l.close()
+	}
+}
+
+func (ls *Links) run(l *Link, node string, generation uint64) {
+	ctx, cancel := context.WithTimeout(context.Background(), dialTimeout)
+	conn, err := ls.front.Dial(ctx, node, generation)
+	cancel()
+	outcome := Undelivered
+	if err == nil {
+		l.start(conn)
+		outcome = l.receive(ls.front)
+	}
+	if l.close(); err == nil {
+		ls.front.Lose(l)
+	}
+	for _, e := range l.unanswered { // nobody adds to a closed link's
+		e.finish(outcome)
+	}
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	if ls.byNode[node] == l {
+		delete(ls.byNode, node)
+	}
+}
+
+// Link is the front's end of one connection to a node. What that node remembers of clients ends with it.
+type Link struct {
+	*wire
+	// Under wire.mu.
+	lastID     uint64
+	unanswered map[uint64]*Exchange
+}
+
+// Send sends an encoded frame, which the caller may reuse at once, as part of a round.
+func (l *Link) Send(frame []byte, e *Exchange, round *Round) {
+	e.round = round
+	e.outcome.Store(uint32(Pending))
+	round.pending.Add(1)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.isClosed {
+		e.finish(Undelivered)
+		return
+	}
+	l.lastID++
+	l.unanswered[l.lastID] = e
+	l.sendLocked(frameMessage, l.lastID, frame)
+}
+
+// receive returns, when the link ends, what became of the frames that have no answer.
+func (l *Link) receive(front Front) Outcome {
+	for {
+		h, err := l.readHeader()
+		switch {
+		case err != nil:
+		case h.kind == goodbyeMessage:
+			return Undelivered
+		case h.kind == answerMessage:
+			err = l.readAnswer(h)
+		case h.kind == noteMessage:
+			var note Note
+			if note, err = l.readNote(h); err == nil {
+				front.Hear(note)
+			}
+		case h.kind != pulseMessage:
+			err = errMalformed
+		}
+		if err != nil {
+			return Unknown
+		}
+	}
+}
+
+func (l *Link) readAnswer(h header) (err error) {
+	l.mu.Lock()
+	e := l.unanswered[h.id]
+	delete(l.unanswered, h.id)
+	l.mu.Unlock()
+	if e == nil {
+		return errMalformed
+	}
+	if e.Answer, err = l.readPayload(h, e.Answer); err != nil {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.unanswered[h.id] = e
+		return err
+	}
+	e.finish(Answered)
+	return nil
+}
+
+// Outcome is what has become of a frame.
+type Outcome uint32
+
+// The outcomes.
+const (
+	Pending Outcome = iota
+	Answered
+	Undelivered // none of it has run, or ever will
+	Unknown     // any of it may have run
+)
+
+// Exchange is a frame's passage. It may be used again once its round is over.
+type Exchange struct {
+	// Answer is valid if the outcome is Answered. Its memory is reused.
+	Answer  []byte
+	outcome atomic.Uint32
+	round   *Round
+}
+
+// Outcome returns what is known so far.
+func (e *Exchange) Outcome() Outcome { return Outcome(e.outcome.Load()) }
+
+func (e *Exchange) finish(outcome Outcome) {
+	round := e.round
+	e.outcome.Store(uint32(outcome))
+	round.leave()
+}
+
+// Round is the frames that one goroutine sends together, so that it is woken once for all of them. The zero Round is ready to Begin.
+type Round struct {
+	pending atomic.Int32
+	over    chan struct{}
+}
+
+// Begin comes before a round's first Send.
+func (r *Round) Begin() {
+	if r.over == nil {
+		r.over = make(chan struct{}, 1)
+	}
+	r.pending.Store(1)
+}
+
+// End comes after its last. The channel delivers one value, which must be taken, when no frame is Pending any more.
+// That is soon after a node has fallen silent, but a node that is merely slow is waited for.
+func (r *Round) End() <-chan struct{} {
+	r.leave()
+	return r.over
+}
+
+func (r *Round) leave() {
+	if r.pending.Add(-1) == 0 {
+		r.over <- struct{}{}
+	}
+}
