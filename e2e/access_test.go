@@ -17,7 +17,9 @@ const defaultPassword = "default-hunter2"
 // startGuarded is start with requirepass, and with a cluster-secret so that requirepass can change.
 func startGuarded(t *testing.T, s shape, flags ...string) *fleet {
 	t.Helper()
-	f := prepareWith(t, s, localcluster.Options{Password: defaultPassword, Flags: append(flags, "--cluster-secret", "peer-hunter2")})
+	f := prepareWith(t, s, localcluster.Options{
+		Password: defaultPassword, Ports: []string{"gateway-port"}, Flags: append(flags, "--cluster-secret", "peer-hunter2"),
+	})
 	must(t, f.Start())
 	f.healthy()
 	return f
@@ -130,6 +132,41 @@ func TestKeyPatternsHideOtherKeys(t *testing.T) {
 			app.send("FCALL f 1 " + mine + " GET " + theirs).gets("-ERR ACL failure in script: No permissions to access a key...")
 			app.send("FCALL f 1 " + mine + " SORT " + mine + " GET " + theirs + "*").gets("-ERR ACL failure in script: GET option of SORT denied...")
 			app.send("EVAL", "return redis.acl_check_cmd('GET', ARGV[1]) and 1 or 0", "1", mine, theirs).gets(":0")
+		})
+	})
+}
+
+func TestForwardedCommandsKeepTheirUser(t *testing.T) {
+	inShapes(t, replicated, func(t *testing.T, shape shape) {
+		startGuarded(t, shape).play(func(s *scene) {
+			leader, mine, theirs := s.leader(0), s.key(0, "mine"), s.key(0, "theirs")
+			gateway := &localcluster.Node{Addr: s.others(leader)[0].AddrOf("gateway-port")}
+			admin := s.logIn(gateway, "default "+defaultPassword)
+			admin.send("ACL SETUSER app reset on >pw ~*mine +@all").gets("+OK")
+			app, tracker := s.logIn(gateway, "app pw"), s.logIn(gateway, "app pw")
+			tracker.send("CLIENT TRACKING ON BCAST").gets("+OK")
+			admin.send("SET " + theirs + " 1").gets("+OK")
+			admin.send("SET " + mine + " 1").gets("+OK")
+			onlyMine := `["` + mine + `"]`
+			tracker.gets(`>["invalidate" ` + onlyMine + `]`)
+			app.send("KEYS *").gets(onlyMine)
+			app.send("SCAN 0 COUNT 1000").gets(`["0" ` + onlyMine + `]`)
+			app.send("MGET " + mine + " " + s.key(s.shards()-1, "theirs")).gets("-NOPERM ...")
+
+			// Each script of a pipeline runs as the user who sent it.
+			script := []string{"EVAL", "return redis.call('GET', ARGV[1])", "1", mine, theirs}
+			s.check(app.SendAll(script, []string{"AUTH", defaultPassword}, script, []string{"AUTH", "app", "pw"}, script))
+			const denied = "-ERR ACL failure in script: No permissions to access a key..."
+			app.gets(denied, "+OK", `"1"`, "+OK", denied)
+
+			app.send("MULTI").gets("+OK")
+			app.send("GET " + mine).gets("+QUEUED")
+			app.send("INCR " + mine).gets("+QUEUED")
+			blocked := s.logIn(gateway, "app pw").send("BLPOP " + s.key(0, "also-mine") + " 0")
+			s.awaitInfo(s.others(leader)[0], "blocked_clients", 1)
+			admin.send("ACL SETUSER app -incr -blpop").gets("+OK")
+			app.send("EXEC").gets(`["1" -NOPERM ACLs rules changed ...`)
+			blocked.gets("-NOPERM ...")
 		})
 	})
 }
