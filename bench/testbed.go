@@ -34,6 +34,7 @@ type shape struct {
 	clustered   bool // three shards of three copies
 	spares      int  // nodes that a row may add; a peer has them from the start, as masters without slots
 	proxied     bool
+	watched     bool // one shard of three copies, with Sentinels
 	ownFlags    []string
 	peerFlags   []string
 	peerTrailer template // follows each pipeline of writes
@@ -81,6 +82,9 @@ func newTestbed(ctx context.Context, o *options, sys *system, s scenario) (*test
 }
 
 func startCluster(ctx context.Context, o *options, sys *system, s shape) (*localcluster.Cluster, error) {
+	if s.watched {
+		return startWatched(ctx, o, sys, s)
+	}
 	if sys == flotilla {
 		settings := localcluster.Options{Program: o.program, Flags: slices.Concat(s.ownFlags, o.serverFlags), Spares: s.spares, Proxied: s.proxied}
 		if s.clustered {

@@ -19,6 +19,7 @@ type Address struct {
 	IP       string `json:"ip"` // for clients; cluster-announce-ip may also be a name
 	Hostname string `json:"hostname,omitempty"`
 	Ports
+	Sentinel   Ports           `json:"sentinel,omitzero"`
 	Peer       string          `json:"peer"` // host:port, for other nodes
 	Zone       string          `json:"zone,omitempty"`
 	HasGateway bool            `json:"gateway,omitempty"`
@@ -133,6 +134,7 @@ func peerBind(c *config.Config) []string {
 func ownAddress(c *config.Config) Address {
 	a := Address{IP: c.AnnounceIP, Hostname: c.AnnounceHostname, Published: c.Published, HasGateway: c.GatewayPort != 0 || c.TLSGatewayPort != 0}
 	a.Ports = Ports{c.Port, c.TLSPort}.announcedAs(Ports{c.AnnouncePort, c.AnnounceTLSPort})
+	a.Sentinel = Ports{c.SentinelPort, c.TLSSentinelPort}.announcedAs(Ports{c.Sentinel.AnnouncePort, c.Sentinel.AnnounceTLSPort})
 	if a.Zone, a.Pod = c.Zone, c.KubernetesPod; a.IP == "" {
 		a.IP = reachableHost(c.Bind, c.Join, len(c.Join) > 0 || c.ClusterSecret != "")
 	}

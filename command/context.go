@@ -48,18 +48,19 @@ type Wait struct {
 // Context is the surroundings of a command. It is long-lived, and its owner sets
 // the exported fields before each Execute.
 type Context struct {
-	Keyspace  *store.Keyspace
-	DB        int
-	NowUnixMs int64
-	Mode      Mode
-	Clustered bool // cluster-enabled yes
-	Reply     *resp.Writer
-	Effects   *Effects // used only when Leading
-	Observer  Observer // never nil
-	Settings  *Settings
-	MayBlock  bool // false in transactions and scripts
-	NoTouch   bool // lookups do not count as uses of keys
-	Importing bool // the command is another server's effect, so nothing counts as expired
+	Keyspace   *store.Keyspace
+	DB         int
+	NowUnixMs  int64
+	Mode       Mode
+	Clustered  bool // cluster-enabled yes
+	OnSentinel bool // COMMAND describes a Sentinel port
+	Reply      *resp.Writer
+	Effects    *Effects // used only when Leading
+	Observer   Observer // never nil
+	Settings   *Settings
+	MayBlock   bool // false in transactions and scripts
+	NoTouch    bool // lookups do not count as uses of keys
+	Importing  bool // the command is another server's effect, so nothing counts as expired
 
 	// Blocked is set, with no reply written, by a blocking command that found nothing.
 	Blocked *Wait

@@ -42,24 +42,28 @@ func runHelp(c *Context, args [][]byte) {
 	}
 }
 
-// topLevel returns the rows that are not subcommands.
-func topLevel() []*Spec {
-	return slices.DeleteFunc(slices.Clone(All()), func(s *Spec) bool { return s.Parent != nil })
+// topLevel returns the rows that exist on the port, and are not subcommands.
+func (c *Context) topLevel() []*Spec {
+	return slices.DeleteFunc(slices.Clone(All()), func(s *Spec) bool { return s.Parent != nil || !s.Exists(c.OnSentinel) })
 }
 
 // namedRows returns the rows that a subcommand's arguments name, with nil for an
 // unknown name; with no names, all commands.
-func namedRows(args [][]byte) (rows []*Spec) {
+func (c *Context) namedRows(args [][]byte) (rows []*Spec) {
 	if len(args) <= 2 {
-		return topLevel()
+		return c.topLevel()
 	}
 	for _, name := range args[2:] {
-		rows = append(rows, Find(string(name)))
+		spec := Find(string(name))
+		if spec != nil && !spec.Exists(c.OnSentinel) {
+			spec = nil
+		}
+		rows = append(rows, spec)
 	}
 	return rows
 }
 
-func runCommandCount(c *Context, _ [][]byte) { c.Reply.Int(int64(len(topLevel()))) }
+func runCommandCount(c *Context, _ [][]byte) { c.Reply.Int(int64(len(c.topLevel()))) }
 
 func runCommandList(c *Context, args [][]byte) {
 	var keep func(*Spec) bool
@@ -81,7 +85,7 @@ func runCommandList(c *Context, args [][]byte) {
 	}
 	names, count := c.Reply.Defer(), 0
 	for _, spec := range All() {
-		if keep(spec) {
+		if spec.Exists(c.OnSentinel) && keep(spec) {
 			c.Reply.BulkString(spec.Name)
 			count++
 		}
@@ -120,7 +124,7 @@ func runCommandGetKeys(c *Context, args [][]byte) {
 	}
 }
 
-func runCommandInfo(c *Context, args [][]byte) { writeInfos(c.Reply, namedRows(args)) }
+func runCommandInfo(c *Context, args [][]byte) { writeInfos(c.Reply, c.namedRows(args)) }
 
 func writeInfos(w *resp.Writer, rows []*Spec) {
 	w.Array(len(rows))
@@ -198,7 +202,7 @@ func writeKeySpec(w *resp.Writer, k KeySpec) {
 }
 
 func runCommandDocs(c *Context, args [][]byte) {
-	writeDocs(c.Reply, slices.DeleteFunc(namedRows(args), func(s *Spec) bool { return s == nil }))
+	writeDocs(c.Reply, slices.DeleteFunc(c.namedRows(args), func(s *Spec) bool { return s == nil }))
 }
 
 func writeDocs(w *resp.Writer, rows []*Spec) {

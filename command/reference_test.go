@@ -27,7 +27,7 @@ var referenceChapters = []struct {
 	{GroupSortedSet, "Sorted sets"}, {GroupStream, "Streams"}, {GroupBitmap, "Bitmaps"},
 	{GroupHyperLogLog, "HyperLogLog"}, {GroupGeo, "Geo"}, {GroupBloom, "Bloom filters"},
 	{GroupPubSub, "Publish and subscribe"}, {GroupTransactions, "Transactions"}, {GroupScripting, "Scripts and functions"},
-	{GroupConnection, "Connection"}, {GroupServer, "Server"}, {GroupCluster, "Cluster"},
+	{GroupConnection, "Connection"}, {GroupServer, "Server"}, {GroupCluster, "Cluster"}, {GroupSentinel, "Sentinel"},
 }
 
 func TestReferenceIsCurrent(t *testing.T) {

@@ -67,6 +67,7 @@ const (
 	// COMMAND does not show these.
 	MayReplicate // not a write, but may have effects
 	NoKeyspace   // Run needs nothing of its Context but Reply
+	OnlySentinel // exists only on a Sentinel port
 )
 
 var flagNames = strings.Fields(`write readonly denyoom admin pubsub noscript blocking loading stale skip_monitor
@@ -159,6 +160,7 @@ const (
 	GroupConnection   Group = "connection"
 	GroupServer       Group = "server"
 	GroupCluster      Group = "cluster"
+	GroupSentinel     Group = "sentinel"
 )
 
 var groupCategories = map[Group]Categories{

@@ -61,7 +61,7 @@ func register(group Group, rows []*Spec) {
 		}
 		addRow(spec, spec.Categories) // a mere container is in none of its group's
 		spec.Subcommands = append(spec.Subcommands, &Spec{
-			Name: spec.Name + "|help", Arity: 2, Flags: Loading | AllowStale | NoKeyspace, Run: runHelp,
+			Name: spec.Name + "|help", Arity: 2, Flags: Loading | AllowStale | NoKeyspace | spec.Flags&OnlySentinel, Run: runHelp,
 			Since: spec.Since, Summary: "Lists the subcommands.",
 		})
 		for _, sub := range spec.Subcommands {

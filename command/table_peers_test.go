@@ -22,6 +22,9 @@ func TestTableMatchesRedis(t *testing.T) {
 		if strings.HasPrefix(spec.Name, "flotilla") || spec.Group == GroupBloom { // a module's, in Redis
 			continue
 		}
+		if !spec.Exists(false) { // e2e compares those with a Sentinel's
+			continue
+		}
 		if spec.Name == "migrate" { // only ever refused, so it has no keys to be routed by
 			continue
 		}

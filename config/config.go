@@ -33,7 +33,7 @@ type Config struct {
 	GatewayPort    int // 0 is off, as for the next two
 	SentinelPort   int
 	HTTPPort       int
-	SentinelName   string
+	Sentinel       Sentinel
 	Bind           []string // "*" and "::*" are wildcards; a leading "-" makes an address optional
 	Dir            string   // absolute
 	Databases      int
@@ -264,6 +264,9 @@ func (c *Config) conflict() (name string, err error) {
 			name = "tls-port"
 		}
 		return name, fmt.Errorf("the peer port would be %d, which is above %d; set cluster-port or use a lower port", c.PeerPort(), maxPort)
+	}
+	if name, err := c.sentinelConflict(); err != nil {
+		return name, err
 	}
 	if name, err := c.sharedPort(); err != nil {
 		return name, err

@@ -8,7 +8,7 @@ var refused = []section{{directives: []directive{
 	anyText.onlyOff("unixsocketgroup", "", "the socket takes the server's group").only(startUp),
 	anyText.onlyOff("bind-source-addr", "", "the system chooses the source address of outgoing connections"),
 	count.onlyOff("socket-mark-id", "0", "sockets are not marked").only(startUp),
-	never("sentinel", "nodes elect their own leaders, with no Sentinel process"),
+	never("sentinel", "nodes elect their own leaders; sentinel-port answers Sentinel clients"),
 	never("loadmodule", "modules cannot be loaded"),
 	anyText.onlyOff("maxmemory-clients", "0", "client-output-total-limit bounds the replies of all clients, and client-query-buffer-limit the input of each"),
 	yesNo.onlyOff("import-mode", "no", "expiry cannot be suspended"),

@@ -14,7 +14,7 @@ var layers = [][]string{
 	{"acl", "command", "script"},
 	{"shard"},
 	{"cluster", "replica"},
-	{"gateway", "server"},
+	{"gateway", "sentinel", "server"},
 	{"admin", "migrate"},
 	{"localcluster", "drill"},
 	{"cmd", "bench", "deploy", "e2e"},

@@ -104,7 +104,7 @@ func (e entrance) checkRefusals(t *testing.T, spec *command.Spec, args []string)
 		return reply
 	}
 	refused := func(when string, reply oracle.Reply, reason string) {
-		isAbsent := e.name == "sentinel" && when != "before login" && strings.HasPrefix(reply.Text, "ERR unknown")
+		isAbsent := !spec.Exists(e.name == "sentinel") && when != "before login" && strings.HasPrefix(reply.Text, "ERR unknown")
 		if !reply.IsError() || !strings.Contains(reply.Text, reason) && !isAbsent {
 			t.Errorf("%q %s: got %s, want %s", args, when, reply, reason)
 		}
@@ -113,7 +113,7 @@ func (e entrance) checkRefusals(t *testing.T, spec *command.Spec, args []string)
 	oracle.Must(t, c, "AUTH", spec.Name, "")
 	reason := "has no permissions to run the '" + spec.Name + "' command"
 	refused("without permission", do(args...), reason)
-	if e.name == "sentinel" {
+	if e.name == "sentinel" || !spec.Exists(false) {
 		return
 	}
 	if spec.Group != command.GroupTransactions {

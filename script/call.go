@@ -112,7 +112,7 @@ const NotAllowed = "ERR This Redis command is not allowed from script"
 func (in *Interpreter) refusal() string {
 	request, call := &in.request, &in.call
 	switch spec := request.Spec; {
-	case spec == nil:
+	case spec == nil || !spec.Exists(false):
 		return "ERR Unknown Redis command called from script"
 	case !spec.Accepts(len(request.Args)):
 		return "ERR Wrong number of args calling Redis command from script"

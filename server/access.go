@@ -16,6 +16,8 @@ type access struct {
 	users          *cluster.Users // from which conn.user is
 	isUnrestricted bool           // no command needs a check while those are in force
 
+	isInquirer bool // counts only while it has no login
+
 	strangerCommands, failedLogins int
 	asStranger                     *list.Element // under Server.mu
 	// isChangingUsers keeps the connection open until it has its reply, even if it has deleted its own user.
@@ -33,6 +35,9 @@ func (c *conn) authorize(r *request) (refusal string) {
 	}
 	if c.followUsers(); c.access.users.IsProvisional && r.refusal == "" && needsMembership(r.Spec) && !c.awaitMembership() {
 		return errNoLeader
+	}
+	if c.needsAuth() && c.access.isInquirer {
+		return c.authorizeInquirer(r)
 	}
 	if c.needsAuth() {
 		if c.access.strangerCommands++; c.access.strangerCommands >= maxStrangerCommands {
@@ -169,8 +174,10 @@ func (s *Server) SetUsers(users *cluster.Users) {
 			c.recheckIfBlocked()
 		}
 	}
-	for _, c := range s.broker.deafened(changed) {
-		s.expel(c)
+	for _, b := range []*broker{&s.broker, &s.sentinel.brokers[0], &s.sentinel.brokers[1]} {
+		for _, c := range b.deafened(changed) {
+			s.expel(c)
+		}
 	}
 }
 

@@ -143,7 +143,7 @@ func (c *conn) aclCat(r *command.Request) {
 	}
 	var names []string
 	for _, spec := range command.All() {
-		if spec.Categories&category != 0 {
+		if spec.Categories&category != 0 && spec.Exists(c.face == sentinelFace) {
 			names = append(names, spec.Name)
 		}
 	}

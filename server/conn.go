@@ -110,7 +110,7 @@ func (c *conn) serve() {
 		if err := c.reader.Fill(c); err != nil {
 			if errors.Is(err, resp.ErrBufferLimit) {
 				c.dropForInput()
-			} else if errors.Is(err, os.ErrDeadlineExceeded) { // interrupted
+			} else if errors.Is(err, os.ErrDeadlineExceeded) && !c.mustAskElsewhere() { // interrupted
 				_ = c.socket.SetReadDeadline(time.Time{})
 				c.leaveMovedChannels()
 				c.trim()

@@ -70,13 +70,17 @@ func (c *conn) hello(r *command.Request) {
 	if c.isReplica() {
 		role = "replica"
 	}
-	out.Map(7)
+	out.Map(6 + bit(c.face != sentinelFace))
 	writeTextField(out, "server", "redis")
 	writeTextField(out, "version", RedisVersion)
 	writeIntField(out, "proto", int64(proto))
 	writeIntField(out, "id", int64(c.session.Client))
-	writeTextField(out, "mode", c.mode())
-	writeTextField(out, "role", role)
+	if c.face == sentinelFace {
+		writeTextField(out, "mode", "sentinel")
+	} else {
+		writeTextField(out, "mode", c.mode())
+		writeTextField(out, "role", role)
+	}
 	out.BulkString("modules")
 	out.Array(0)
 }
@@ -111,7 +115,7 @@ func (c *conn) applyHello(args [][]byte) (proto int, refusal string) {
 			return 0, refusal
 		}
 	}
-	if c.needsAuth() {
+	if c.needsAuth() && !c.access.isInquirer {
 		return 0, "NOAUTH HELLO must be called with the client already authenticated, otherwise the HELLO <proto> AUTH <user> <pass> " +
 			"option can be used to authenticate the client and select the RESP protocol version at the same time"
 	}
@@ -135,7 +139,9 @@ func (c *conn) setProto(proto int) {
 func (c *conn) showsCluster() bool { return c.settings.ClusterEnabled && c.face != gatewayFace }
 
 // isReplica reports whether it is a replica to this connection. A gateway is one only after REPLICAOF.
-func (c *conn) isReplica() bool { return c.server.isReplica() && (c.face != gatewayFace || c.server.upstream().Addr != "") }
+func (c *conn) isReplica() bool {
+	return c.server.isReplica() && (c.face != gatewayFace || c.server.upstream().Addr != "")
+}
 
 func (c *conn) mode() string {
 	if c.showsCluster() {

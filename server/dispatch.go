@@ -27,7 +27,7 @@ func init() {
 	byName := map[string]handler{}
 	for _, group := range []map[string]handler{
 		connectionHandlers(), clientHandlers(), trackingHandlers(), adminHandlers(), clusterHandlers(),
-		transactionHandlers(), pubSubHandlers(), scriptHandlers(), observingHandlers(), saveHandlers(), aclHandlers(),
+		transactionHandlers(), pubSubHandlers(), scriptHandlers(), observingHandlers(), sentinelHandlers(), saveHandlers(), aclHandlers(),
 		replicationHandlers(),
 		intakeHandlers(),
 	} {
@@ -49,7 +49,10 @@ func (c *conn) prepare(r *command.Request, args [][]byte, raw []byte) (refusal s
 			return command.UnknownCommandError(args)
 		}
 	}
-	return r.Prepare(args, raw)
+	if refusal = r.Prepare(args, raw); refusal != "" || c.face == sentinelFace || r.Spec.Flags&command.OnlySentinel != 0 {
+		return r.KeepTo(c.face == sentinelFace, refusal)
+	}
+	return ""
 }
 
 // handle answers one request from the client.
@@ -105,7 +108,7 @@ func (c *conn) check(r *request) (refusal string) {
 	case (c.transaction.isOpen || r.Spec.Run == nil) && r.Spec.Flags&command.Write != 0 && c.server.upstream().Addr != "": // the shard refuses the rest
 		return shard.ReadOnlyError
 	}
-	if c.server.scripts.running.Load() == 0 && c.server.pause.Load() == nil {
+	if c.server.scripts.running.Load() == 0 && c.server.pause.Load() == nil || c.face == sentinelFace {
 		return ""
 	}
 	return cmp.Or(c.awaitTurn(&r.Request), c.authorize(r))
@@ -147,6 +150,8 @@ func (c *conn) dispatch(r *command.Request) {
 		c.server.monitors.feed(c, r)
 	}
 	switch {
+	case c.face == sentinelFace:
+		c.dispatchAsSentinel(r)
 	case r.Spec.Run == nil:
 		c.callHandler(r)
 	case r.Spec.Flags&command.NoKeyspace != 0:

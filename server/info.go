@@ -54,23 +54,28 @@ type infoText struct{ strings.Builder }
 
 func (t *infoText) add(name string, value any) { fmt.Fprintf(t, "%s:%v\r\n", name, value) }
 
-var infoSections = []struct {
+type infoSection struct {
 	title string
 	write func(*conn, *infoText)
-}{
+}
+
+var infoSections = []infoSection{
 	{"Server", (*conn).infoServer}, {"Clients", (*conn).infoClients}, {"Memory", (*conn).infoMemory},
 	{"Persistence", (*conn).infoPersistence}, {"Stats", (*conn).infoStats}, {"Replication", (*conn).infoReplication},
 	{"CPU", (*conn).infoCPU}, {"Commandstats", (*conn).infoCommandStats}, {"Errorstats", (*conn).infoErrorStats},
 	{"Latencystats", (*conn).infoLatencyStats}, {"Cluster", (*conn).infoCluster}, {"Keyspace", (*conn).infoKeyspace},
 }
 
-func (c *conn) info(r *command.Request) {
+func (c *conn) info(r *command.Request) { c.session.Reply.Verbatim(c.infoOf(r, infoSections)) }
+
+// infoOf returns those of the sections that a request asks for.
+func (c *conn) infoOf(r *command.Request, sections []infoSection) string {
 	wants := func(name string) bool {
 		return slices.ContainsFunc(r.Args[1:], func(arg []byte) bool { return is(arg, name) })
 	}
 	wantsDefault, wantsAll := len(r.Args) == 1 || wants("default"), wants("all") || wants("everything")
 	var text infoText
-	for _, section := range infoSections {
+	for _, section := range sections {
 		isDefault := section.title != "Commandstats" && section.title != "Latencystats"
 		if wantsAll || wantsDefault && isDefault || wants(section.title) {
 			if text.Len() > 0 {
@@ -80,7 +85,7 @@ func (c *conn) info(r *command.Request) {
 			section.write(c, &text)
 		}
 	}
-	c.session.Reply.Verbatim(text.String())
+	return text.String()
 }
 
 // localRoutes returns the shards of which this node has a copy.

@@ -133,7 +133,7 @@ func (s *Server) admit(socket *socket, face face) (_ *conn, refusal string) {
 	}
 	s.lastID++
 	c := newConn(s, s.lastID, socket)
-	c.face = face
+	c.face, c.access.isInquirer = face, face == sentinelFace && settings.Sentinel.IsAnonymous
 	s.conns[c.session.Client] = c
 	s.fileStrangerLocked(c, c.needsAuth())
 	s.stats.connections.Add(1)

@@ -69,6 +69,8 @@ func (c *conn) auth(r *command.Request) {
 		c.reply.Error(errSyntax)
 	case len(r.Args) == 3:
 		okOr(&c.reply, c.logIn(r.Args[1], r.Args[2]))
+	case c.admitsAsInquirer([]byte(acl.DefaultName), r.Args[1]):
+		c.reply.OK()
 	case c.server.users.Load().Default().TakesAnyPassword():
 		c.reply.Error("ERR AUTH <password> called without any password configured for the default user. Are you sure your configuration is correct?")
 	default:
@@ -80,6 +82,9 @@ func (c *conn) logIn(name, password []byte) (refusal string) {
 	users, hash := c.server.users.Load(), acl.Hash(password)
 	if u := users.Authenticate(string(name), hash); u != nil && !c.closed {
 		c.become(users, &login{user: u.Name(), password: hash, at: time.Now(), isProvisional: users.IsProvisional})
+		return ""
+	}
+	if c.admitsAsInquirer(name, password) {
 		return ""
 	}
 	if users.Find(string(name)) == nil && users.IsPassword(name) { // the two have been swapped
@@ -128,6 +133,8 @@ func (c *conn) setUser(users *cluster.Users, l *login) {
 
 // fileStrangerLocked keeps Server.strangers in step with a connection.
 func (s *Server) fileStrangerLocked(c *conn, isStranger bool) {
+	// An inquirer is spared a stranger's limits, unless inquirers might crowd out the data's clients.
+	isStranger = isStranger && (!c.access.isInquirer || len(s.conns) > s.settings.Load().clientLimit/2)
 	switch place := &c.access.asStranger; {
 	case isStranger && *place == nil:
 		*place = s.strangers.PushBack(stranger{c, time.Now()})

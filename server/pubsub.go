@@ -168,7 +168,7 @@ func (c *conn) confirm(kind subscriptionKind, verb string, name []byte) {
 }
 
 func (c *conn) join(kind subscriptionKind, name string) {
-	b := &c.server.broker
+	b := c.broker()
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.subscribers[kind] == nil {
@@ -185,7 +185,7 @@ func (c *conn) join(kind subscriptionKind, name string) {
 }
 
 func (c *conn) leave(kind subscriptionKind, name string) {
-	b := &c.server.broker
+	b := c.broker()
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if delete(b.subscribers[kind][name], c); len(b.subscribers[kind][name]) == 0 {

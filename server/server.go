@@ -63,6 +63,7 @@ type Server struct {
 	follower    replica.Follower
 
 	migrating  slotMarks
+	sentinel   sentinelPorts
 	handshakes handshakes
 
 	links         *gateway.Links
@@ -138,6 +139,7 @@ func (s *Server) Configure(c *config.Config, libraries [][]byte) {
 // Serve answers clients on behalf of node, in the background.
 func (s *Server) Serve(node *cluster.Node) {
 	s.node = node
+	s.sentinel.start(s)
 	s.takesLinks.Store(true)
 	for _, listener := range s.listeners {
 		s.workers.Go(func() { s.acceptLoop(listener) })
