@@ -70,7 +70,8 @@ func (n *Node) configure() {
 	n.config.Store(c)
 	n.latency.SetThreshold(c.LatencyThreshold)
 	n.shardSettings.Store(&shard.Settings{
-		Async: c.Durability == config.Async, Eviction: evictionOf(c), HotKeyRate: c.HotKeyRate, ReplicaOf: c.ReplicaOf,
+		Async: c.Durability == config.Async, Eviction: evictionOf(c), HotKeyRate: c.HotKeyRate,
+		ReplicaOf: c.ReplicaOf, NeedsLink: !c.ServesStaleData,
 		Commands: &command.Settings{MaxBulkBytes: c.MaxBulkBytes, StreamNodeEntries: c.StreamNodeEntries},
 	})
 	n.host.Configure(c, libraries)

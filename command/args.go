@@ -91,6 +91,14 @@ func (c *Context) parseFloat(arg []byte) (f float64, ok bool) {
 	return f, ok || c.fail(errNotFloat)
 }
 
+// spellInDecimal rewrites an argument that was read as f, if it is in hexadecimal.
+// The command is replicated as it stands, and Valkey would refuse it.
+func (c *Context) spellInDecimal(arg *[]byte, f float64) {
+	if text := *arg; len(text) > 2 && (is(text[1:2], "x") || is(text[2:3], "x")) { // after "0", and perhaps a sign
+		*arg, c.request.Raw = resp.AppendFloat(nil, f), nil
+	}
+}
+
 // parseTimeout parses a blocking command's timeout in seconds.
 func (c *Context) parseTimeout(arg []byte) (timeout time.Duration, ok bool) {
 	seconds, ok := resp.ParseFloat(arg)

@@ -155,6 +155,9 @@ func (c *Context) parseFieldExpiry(arg []byte, form timeForm) (atUnixMs int64, o
 		return 0, c.fail("ERR invalid expire time, must be >= 0")
 	}
 	atUnixMs, ok = form.toUnixMs(n, c.NowUnixMs)
+	if c.Importing { // Valkey takes times after the year 4199
+		atUnixMs = min(atUnixMs, store.MaxFieldExpiryUnixMs)
+	}
 	return max(atUnixMs, 1), ok && atUnixMs <= store.MaxFieldExpiryUnixMs || c.failExpireTime()
 }
 

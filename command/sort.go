@@ -337,6 +337,18 @@ func (c *Context) outputSorted(items []sortItem, o *sortOptions) {
 	}
 	if o.destination != nil {
 		c.storeResult(o.destination, &result.Entry, EventList, "sortstore")
+		c.recordSorted(o.destination)
+	}
+}
+
+// recordSorted replicates a stored result instead of the SORT, since servers differ in what they take for a number.
+func (c *Context) recordSorted(destination []byte) {
+	if !c.dirty || c.Mode != Leading {
+		return
+	}
+	c.effect("DEL").arg(destination)
+	if stored := c.db().Find(store.MakeKey(destination)); stored.Exists() {
+		recreators[store.TypeList](&parts{effects: c.Effects, name: destination, drain: func() {}}, &stored)
 	}
 }
 

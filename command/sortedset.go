@@ -147,6 +147,7 @@ func (o addOptions) runZAdd(c *Context, args [][]byte) {
 			if !ok {
 				return
 			}
+			c.spellInDecimal(&pairs[0], score)
 			members = append(members, scoredMember{pairs[1], score})
 		}
 		c.addMembers(args[1], members, o)

@@ -143,6 +143,7 @@ func (m *combination) parseOptions(c *Context, options [][]byte) (ok bool) {
 				if m.operands[i].weight, ok = resp.ParseFloat(values[i]); !ok {
 					return c.fail("ERR weight value is not a float")
 				}
+				c.spellInDecimal(&values[i], m.operands[i].weight)
 			}
 			options = values[len(m.operands):]
 		case is(option, "aggregate") && m.weighted && len(values) > 0:

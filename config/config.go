@@ -109,6 +109,7 @@ type Config struct {
 	ReplicaOf          string // host:port, or ""
 	SourceUser         string
 	SourcePassword     string
+	ServesStaleData    bool
 	ReplPingPeriod     time.Duration
 	ReplTimeout        time.Duration
 	ReplicaOutputLimit OutputLimit

@@ -66,7 +66,6 @@ var ignored = []section{
 		yesNo.echoed("replica-announced", "yes"),
 		anySize.echoed("replica-full-sync-buffer-limit", "0"),
 		count.echoed("replica-priority slave-priority", "100"),
-		yesNo.echoed("replica-serve-stale-data slave-serve-stale-data", "yes"),
 		anyText.echoed("slot-migration-max-failover-repl-bytes", "0"),
 	}},
 	{"The store chooses its own encodings", []directive{

@@ -122,6 +122,8 @@ func TestASourceThatComesBackEmptyWipesNothing(t *testing.T) {
 	f.do("REPLICAOF", "127.0.0.1", node.Port)
 	awaitField(t, node, "source_problem", "NOMASTERLINK")
 	f.awaitReply("[first]", "KEYS", "*")
+	f.do("CONFIG", "SET", "replica-serve-stale-data", "no")
+	mentions(t, node.Do(patiently(t), "GET", "first").Err(), "MASTERDOWN")
 	for _, bad := range [][]any{{"host", 0}, {"host", "port"}, {"a host", 1}, {"no", "one", "please"}} {
 		mentions(t, node.Do(patiently(t), append([]any{"REPLICAOF"}, bad...)...).Err(), "ERR")
 	}

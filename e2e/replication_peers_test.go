@@ -9,11 +9,13 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
 	"flotilla/internal/oracle"
 	"flotilla/localcluster"
+	"flotilla/store"
 )
 
 func startPeer(t *testing.T, peer localcluster.Peer, flags ...string) *localcluster.Node {
@@ -61,7 +63,8 @@ func describeKeys(c *oracle.Conn, hasFieldExpiry bool) (keys map[string]string, 
 			case "hash":
 				for _, field := range slices.Sorted(slices.Values(ask("HKEYS", key).Texts())) {
 					if words = append(words, field, ask("HGET", key, field).Text); hasFieldExpiry {
-						words = append(words, ask("HPEXPIRETIME", key, "FIELDS", "1", field).Texts()...)
+						atUnixMs, _ := strconv.ParseInt(strings.Join(ask("HPEXPIRETIME", key, "FIELDS", "1", field).Texts(), ""), 10, 64)
+						words = append(words, fmt.Sprint(min(atUnixMs, store.MaxFieldExpiryUnixMs))) // only Valkey goes further
 					}
 				}
 			case "stream":
@@ -98,8 +101,8 @@ func hasCaughtUp(t *testing.T, replica, primary *localcluster.Node, hasFieldExpi
 	})
 }
 
-// TestRedisToFlotillaToRedis keeps a chain under random writes, through both full syncs, a failover and the cutover.
-func TestRedisToFlotillaToRedis(t *testing.T) {
+// TestAChainThroughFlotillaKeepsEverything keeps a chain under random writes, through both full syncs, a failover and the cutover.
+func TestAChainThroughFlotillaKeepsEverything(t *testing.T) {
 	t.Parallel()
 	for _, peer := range []localcluster.Peer{localcluster.Redis72, localcluster.Redis88, localcluster.Valkey91} {
 		t.Run(string(peer), func(t *testing.T) {
@@ -122,6 +125,7 @@ func TestRedisToFlotillaToRedis(t *testing.T) {
 				if reply, err := c.Do("FUNCTION", "LOAD", strings.NewReplacer("lib", marker, "answer", marker).Replace(answerLibrary)); err != nil {
 					t.Fatal(reply, err)
 				}
+				_, _ = c.Do("ZADD", "hexadecimal", "0x10", marker) // which Valkey would refuse
 				if isNewer {
 					for _, line := range []string{"HSET " + marker + " a 1 b 2", "HEXPIRE " + marker + " 9000 FIELDS 1 a"} {
 						_, _ = c.Do(strings.Fields(line)...)
@@ -204,4 +208,30 @@ func TestRedisAsAReplicaAndAsATool(t *testing.T) {
 		replica.Resume()
 	})
 	hasCaughtUp(t, replica, node, false)
+}
+
+func TestAChainOverTLSWithUsers(t *testing.T) {
+	t.Parallel()
+	login := []string{"--tls-replication", "yes", "--masteruser", "copier", "--masterauth", "secret"}
+	f := startSecured(t, alone, localcluster.Options{Flags: login, Ports: []string{"tls-port"}})
+	node, copier := f.Nodes[0], []any{"ACL", "SETUSER", "copier", "on", ">secret", "+psync", "+replconf", "+ping"}
+	port, release, err := localcluster.ReservePort()
+	must(t, err)
+	t.Cleanup(release)
+	flags := slices.Concat(f.authority.ServerFlags(f.server), login)
+	first, last := startPeer(t, localcluster.Redis72, append(flags, "--tls-port", fmt.Sprint(port))...), startPeer(t, localcluster.Valkey91, flags...)
+	must(t, errors.Join(first.Do(patiently(t), copier...).Err(), first.Do(patiently(t), "SET", "large", strings.Repeat("x", 1<<20)).Err()))
+
+	f.do("REPLICAOF", "127.0.0.1", port)
+	hasCaughtUp(t, node, first, false)
+	f.do(copier[:5]...)
+	_, nodePort, _ := strings.Cut(node.AddrOf("tls-port"), ":")
+	must(t, last.Do(patiently(t), "REPLICAOF", "127.0.0.1", nodePort).Err())
+	eventually(t, "a refusal", func(context.Context) error {
+		return expect(strings.Contains(logOf(last), "NOPERM"), "%s", last.LogTail(3))
+	})
+	f.do(copier...)
+	hasCaughtUp(t, last, first, false)
+	must(t, first.Do(patiently(t), "APPEND", "large", strings.Repeat("y", 1<<20)).Err())
+	hasCaughtUp(t, last, first, false)
 }

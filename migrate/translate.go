@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"flotilla/command"
+	"flotilla/psync"
 	"flotilla/resp"
 	"flotilla/slots"
 )
@@ -125,13 +126,7 @@ func (t *translator) keyed(effects []effect, args [][]byte, raw []byte) ([]effec
 
 // repeatableFunctionCommand makes a FUNCTION command succeed twice, since each primary of a cluster sends it.
 func repeatableFunctionCommand(args [][]byte) (repeatable []any) {
-	switch {
-	case len(args) > 2 && bytes.EqualFold(args[1], []byte("load")):
-		return []any{"FUNCTION", "LOAD", "REPLACE", string(args[len(args)-1])}
-	case len(args) > 2 && bytes.EqualFold(args[1], []byte("restore")) && !bytes.EqualFold(args[len(args)-1], []byte("flush")):
-		return []any{"FUNCTION", "RESTORE", string(args[2]), "REPLACE"}
-	}
-	for _, arg := range args {
+	for _, arg := range psync.RepeatableFunction(args) {
 		repeatable = append(repeatable, string(arg))
 	}
 	return repeatable

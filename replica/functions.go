@@ -2,9 +2,8 @@ package replica
 
 import (
 	"bytes"
-	"slices"
 
-	"flotilla/command"
+	"flotilla/psync"
 	"flotilla/resp"
 	"flotilla/script"
 	"flotilla/shard"
@@ -22,7 +21,7 @@ func (a *applier) changeFunctions() error {
 	}
 	return a.Host.UpdateLibraries(func(libraries *script.Libraries) (*script.Libraries, error) {
 		for _, r := range a.functions {
-			r.Args = repeatable(&r)
+			r.Args = psync.RepeatableFunction(r.Args)
 			reply := resp.Writer{Proto: 2}
 			libraries = libraries.Execute(&r, &reply)
 			if refusal, failed := bytes.CutPrefix(reply.Buf, []byte("-")); failed && r.Spec.Name != "function|delete" {
@@ -31,16 +30,4 @@ func (a *applier) changeFunctions() error {
 		}
 		return libraries, a.inflow.Context().Err()
 	})
-}
-
-// repeatable returns arguments with which a command that succeeded on the source succeeds twice. A DELETE only finds nothing.
-func repeatable(r *command.Request) [][]byte {
-	replace, last := []byte("REPLACE"), r.Args[len(r.Args)-1]
-	switch {
-	case r.Spec.Name == "function|load":
-		return slices.Insert(slices.Clone(r.Args), 2, replace)
-	case r.Spec.Name == "function|restore" && !bytes.EqualFold(last, []byte("flush")):
-		return append(slices.Clone(r.Args[:3]), replace)
-	}
-	return r.Args
 }

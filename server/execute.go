@@ -196,6 +196,8 @@ func refusalFor(err error) string {
 	switch {
 	case err == nil:
 		return ""
+	case errors.Is(err, shard.ErrNoLink):
+		return "MASTERDOWN Link with MASTER is down and replica-serve-stale-data is set to 'no'."
 	case errors.Is(err, shard.ErrLoading):
 		return errLoading
 	case errors.As(err, new(shard.DiskError)):

@@ -52,7 +52,7 @@ type Libraries struct {
 // what the keyspace has no need of: pings, messages, and the libraries when they change.
 // These take the same offsets on every copy, as they could not if each made its own.
 func (s *Shard) KeepFeeding(pingEvery time.Duration, libraries Libraries) error {
-	r, _, err := s.Begin(Write)
+	r, _, err := s.Begin(ownWrite)
 	if err != nil {
 		return err
 	}

@@ -21,7 +21,7 @@ const (
 	StaleRead Access = iota
 	Read
 	Write
-	// ownWrite is the shard's own, which goes on while it loads a source's data.
+	// ownWrite is the shard's own, which goes on when a replica turns clients away.
 	ownWrite
 )
 
@@ -59,8 +59,8 @@ func (s *Shard) Begin(access Access) (_ *Run, retry <-chan struct{}, _ error) {
 		e := s.own
 		var err error
 		switch {
-		case s.ownership.Lineage.Upstream.IsLoading && access != ownWrite:
-			err = ErrLoading
+		case s.follows() && access != ownWrite && s.refusalAsReplica() != nil:
+			err = s.refusalAsReplica()
 		case e == nil || e.over || e.draining:
 			if access == StaleRead && s.keys != nil && !s.isAhead() && s.group.HasRecovered() {
 				return s.beginRun(false), nil, nil

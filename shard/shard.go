@@ -69,6 +69,8 @@ type Settings struct {
 	HotKeyRate int64
 	// ReplicaOf is the address in that directive, if any.
 	ReplicaOf string
+	// NeedsLink refuses clients while the link to a source is not up.
+	NeedsLink bool
 }
 
 // Options describe a copy.

@@ -11,6 +11,8 @@ import (
 var (
 	// ErrLoading says that the shard holds only part of a source's data.
 	ErrLoading = errors.New("the shard is loading its source's data")
+	// ErrNoLink says that the link to the source is not up, and that stale data is not to be served.
+	ErrNoLink = errors.New("the link to the source is down")
 
 	flushAll = []byte("*1\r\n$8\r\nFLUSHALL\r\n")
 )
@@ -61,6 +63,17 @@ const (
 func (s *Shard) Upstream() Upstream { return *s.upstream.Load() }
 
 func (s *Shard) follows() bool { return s.ownership.Lineage.Upstream.Addr != "" }
+
+// refusalAsReplica returns why a shard that follows a source serves no client at present, if it does not.
+func (s *Shard) refusalAsReplica() error {
+	switch u := &s.ownership.Lineage.Upstream; {
+	case u.IsLoading:
+		return ErrLoading
+	case u.Link != Connected && s.options.Settings.Load().NeedsLink:
+		return ErrNoLink
+	}
+	return nil
+}
 
 // showUpstream is called under the lock.
 func (s *Shard) showUpstream() {
