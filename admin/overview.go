@@ -14,9 +14,11 @@ import (
 )
 
 const (
-	// A survey is shown to every viewer for this long. It is shorter than an election.
-	surveyLife = 250 * time.Millisecond
-	keysLife   = 2 * time.Second
+	// A survey is shown to every viewer for less time than an election takes or, since it
+	// calls every member, for longer in a large cluster.
+	minSurveyLife     = 250 * time.Millisecond
+	surveyLifePerNode = 25 * time.Millisecond
+	keysLife          = 2 * time.Second
 	// maxWindow is the longest time between two surveys over which latency still means "now".
 	maxWindow = 10 * time.Second
 
@@ -98,7 +100,7 @@ type overview struct {
 func (o *overview) viewFor(user *acl.User) view {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if time.Since(o.surveyedAt) >= surveyLife {
+	if time.Since(o.surveyedAt) >= min(max(minSurveyLife, surveyLifePerNode*time.Duration(len(o.pulses))), keysLife) {
 		o.survey()
 	}
 	v := view{Picture: o.picture, Hot: keysFor(user, "hotkeys", o.hot), Big: keysFor(user, "bigkeys", o.big)}

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -66,7 +67,7 @@ func (n *Node) noteLeader(c *localCopy, status, previous raft.Status) {
 		c.logger.Info("following", zap.String("leader", n.nameOf(NodeOf(status.Leader))), termField(status))
 		return
 	}
-	cause := "there was no leader"
+	cause := "first election since it started"
 	switch predecessor := NodeOf(previous.Leader); {
 	case predecessor == n.id:
 		cause = "it was elected again"
@@ -96,12 +97,12 @@ func (n *Node) whyHandOver(c *localCopy, wanted []wantedCopy, isUrgent bool) str
 	return "this copy is still loading"
 }
 
-// nameOf returns a node's address for clients, by which operators know it, or else the start of its id.
+// nameOf returns a node's address for clients, by which operators know it, or else the best that there is.
 func (n *Node) nameOf(node NodeID) string {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if c, isKnown := n.cards[node]; isKnown {
 		return c.Address.String()
 	}
-	return node.Short()
+	return cmp.Or(n.dialAddrs[node], node.Short())
 }

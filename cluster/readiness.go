@@ -62,7 +62,9 @@ func (n *Node) arrivalLoop() {
 		if err := n.checkArrival(l); err != nil {
 			next = &arrival{awaited: err}
 		}
-		n.arrival.CompareAndSwap(before, next)
+		if n.arrival.CompareAndSwap(before, next) && next.cluster != "" {
+			n.logger.Info("ready")
+		}
 	}
 }
 

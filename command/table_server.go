@@ -117,7 +117,7 @@ func init() {
 					Since: "7.4.0", Summary: "Reports each shard's slots and leader, as JSON."},
 				{Name: "flotilla|stage", Arity: 3, Flags: Admin | NoScript | NoMulti,
 					Since: "7.4.0", Syntax: "bytes", Summary: "Gathers the start of a piece that is too large for one FLOTILLA APPLY."},
-				{Name: "flotilla|status", Arity: 2, Flags: NoScript | Loading | AllowStale | NoMulti, Categories: CategoryDangerous, Tips: tipRandom,
+				{Name: "flotilla|status", Arity: 2, Flags: NoScript | Loading | AllowStale | NoMulti | SkipSlowlog, Categories: CategoryDangerous, Tips: tipRandom,
 					Since: "7.4.0", Summary: "Reports this node's view of the cluster."},
 			}},
 	})

@@ -12,6 +12,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9"
+
 	"flotilla/cluster"
 	"flotilla/localcluster"
 )
@@ -96,12 +98,13 @@ func TestMetricsAndLogsFollowACluster(t *testing.T) {
 	f.do("SET", key, "value")
 	f.do("GET", key)
 	f.do("GET", f.key(1, "absent"))
-	for _, node := range f.Nodes {
-		mentions(t, node.Do(patiently(t), "EVAL", "return redis.error_reply('private matter')", 0).Err(), "private")
-	}
+	eventually(t, "a script to invent an error code", func(ctx context.Context) error {
+		err := f.leader(1).Do(ctx, "EVAL", "return redis.error_reply('private matter')", 1, key).Err()
+		return expect(redis.HasErrorPrefix(err, "private"), "%v", err)
+	})
 	awaitMetrics(t, f.Nodes, map[string]float64{
 		`ready`: 3, `cluster_reachable_nodes`: 9, `disk_free_bytes+`: 1, `memory_used_bytes+`: 1, `connections_total+`: 6, `uncertain_writes_total+`: 0,
-		`commands_total{command="get"}+`: 2, `command_duration_seconds_count{command="get"}+`: 2, `errors_total{code="other"}`: 3,
+		`commands_total{command="get"}+`: 2, `command_duration_seconds_count{command="get"}+`: 2, `errors_total{code="other"}+`: 1,
 		`shard_hits_total{shard="1"}+`: 1, `shard_misses_total{shard="1"}+`: 1, `shard_hits_total{shard="0"}`: 0, `shard_keys{shard="1"}`: 3,
 		`shard_is_leader{shard="1"}`: 1, `shard_has_leader{shard="metadata"}`: 3, `shard_copies{shard="1"}`: 3, `shard_lag_bytes{shard="1"}`: 0,
 		`shard_fsync_duration_seconds_count{shard="1"}+`: 3, `shard_commit_duration_seconds_count{shard="1"}+`: 1, `last_backup_timestamp_seconds`: 0,

@@ -78,6 +78,13 @@ func (b *browser) awaitText(id, want string) {
 	})
 }
 
+// letPass fills the charts, if there are to be pictures of them.
+func (*browser) letPass(d time.Duration) {
+	if *screenshots != "" {
+		time.Sleep(d)
+	}
+}
+
 func (b *browser) photograph(name string) {
 	b.t.Helper()
 	if *screenshots != "" {
@@ -111,9 +118,13 @@ func TestStatusPageInABrowser(t *testing.T) {
 	client := redis.NewClusterClient(&redis.ClusterOptions{Addrs: f.Addrs(), Password: password})
 	t.Cleanup(func() { client.Close() })
 	shop(t, client)
-	f.do("SETRANGE", "report:yearly", 24<<20, "end")
-	f.do("SETRANGE", "sitemap:xml", 11<<20, "end")
-	f.do("EVAL", "for i = 1, 60000 do redis.call('ZADD', KEYS[1], i, i) end", 1, "leaderboard")
+	f.do("SET", "report:yearly", strings.Repeat("r", 3<<20))
+	f.do("SET", "sitemap:xml", strings.Repeat("s", 700<<10))
+	scores := []any{"ZADD", "leaderboard"}
+	for i := range 100_000 {
+		scores = append(scores, rand.N(1000), fmt.Sprint("player:", i))
+	}
+	f.do(scores...)
 
 	b, viewed, victim := openBrowser(t), f.Nodes[0], f.Nodes[1]
 	must(t, chromedp.Do(b.ctx, chromedp.Navigate("http://default:"+password+"@"+viewed.AddrOf("http-port"))))
@@ -121,11 +132,8 @@ func TestStatusPageInABrowser(t *testing.T) {
 	b.awaitText("nodes", victim.Addr)
 	b.awaitText("hot", "catalogue:front-page")
 	b.awaitText("big", "report:yearly")
-	b.awaitText("slow", "leaderboard")
 	b.awaitText("charts", "median")
-	if *screenshots != "" {
-		time.Sleep(25 * time.Second) // for the charts to fill
-	}
+	b.letPass(45 * time.Second)
 	b.photograph("healthy")
 
 	// Nothing reloads the page from here on.
@@ -134,6 +142,7 @@ func TestStatusPageInABrowser(t *testing.T) {
 	b.awaitText("events", "is unreachable")
 	b.awaitText("events", "fell silent")
 	b.awaitText("shards", "2 of 3")
+	b.letPass(5 * time.Second)
 	b.photograph("failover")
 	f.Nodes[2].Pause()
 	b.awaitText("verdict", "3 shards without a leader")
@@ -144,8 +153,8 @@ func TestStatusPageInABrowser(t *testing.T) {
 	b.awaitText("events", "is back")
 	b.awaitText("verdict", "Healthy")
 
-	f.do("SETRANGE", markup, 12<<20, "end")
-	f.do("SETRANGE", "binary\x00\xff\u202e", 12<<20, "end")
+	f.do("SET", markup, strings.Repeat("m", 20<<10))
+	f.do("SET", "binary\x00\xff\u202e", strings.Repeat("b", 20<<10))
 	b.awaitText("big", markup)
 	b.awaitText("big", `"binary\x00\xff\u202e"`)
 	mentions(t, b.evaluate(`document.querySelector("main img")`), "null")
@@ -159,6 +168,7 @@ func TestStatusPageInABrowser(t *testing.T) {
 	b.awaitText("moves", "shard 2 → shard 3")
 	b.photograph("moving")
 	eventually(t, "the script to end", func(ctx context.Context) error { return busy.Do(ctx, "SCRIPT", "KILL").Err() })
+	b.awaitText("slow", "while true do end")
 	b.awaitText("events", "The slots have moved")
 	b.awaitText("verdict", "4 nodes and 4 shards")
 	b.photograph("dark")

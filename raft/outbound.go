@@ -113,7 +113,7 @@ func (in *instance) replicate(to CopyID, r request) (answer response, err error)
 		if f.absent {
 			f.absent = false
 			g.partialSyncs.Add(1)
-			g.options.Logger.Info("a follower is back, and catches up from the log", zap.String("follower", string(to)))
+			g.options.Logger.Info("a follower is back, and catches up from the log", followerField(to))
 		}
 	})
 	if mayRest && !wasNeeded {
@@ -210,7 +210,7 @@ func (in *instance) InstallSnapshot(id hraft.ServerID, _ hraft.ServerAddress, ar
 	if err == nil && answer.ok {
 		g.lease.update(to, term, func(f *follower) { f.match, f.absent = file.Index, false })
 		g.fullSyncs.Add(1)
-		g.options.Logger.Info("sent a follower a snapshot", zap.String("follower", string(to)), zap.Int64("bytes", file.StateBytes))
+		g.options.Logger.Info("sent a follower a snapshot", followerField(to), zap.Int64("bytes", file.StateBytes))
 	}
 	*reply = hraft.InstallSnapshotResponse{Term: uint64(answer.term), Success: answer.ok}
 	return err
@@ -272,3 +272,6 @@ func (in *instance) askForVote(to CopyID, r *request) (response, error) {
 	}
 	return in.call(to, r, callTimeout, nil)
 }
+
+// followerField gives as much of an id as other messages give of a node's.
+func followerField(id CopyID) zap.Field { return zap.String("follower", string(id[:min(len(id), 8)])) }

@@ -20,10 +20,20 @@ export function record(picture) {
   });
 }
 
-// ceiling returns a round number at or above value.
-function ceiling(value) {
-  const unit = 10 ** Math.floor(Math.log10(Math.max(value, 1)));
-  return unit * [1, 2, 3, 5, 10].find((step) => unit * step >= value);
+// A scale covers some values. It places each between 0 and 1, and has a label.
+function linear(values, format) {
+  const most = Math.max(1, ...values);
+  const unit = 10 ** Math.floor(Math.log10(most));
+  const top = unit * [1, 2, 3, 5, 10].find((step) => unit * step >= most);
+  return { place: (value) => value / top, label: `0 to ${format(top)}` };
+}
+
+// On a linear scale, one stall would flatten all the other times.
+function logarithmic(values, format) {
+  const power = (value) => Math.log10(Math.max(value, 1));
+  const low = Math.floor(power(Math.min(...values)));
+  const high = Math.floor(power(Math.max(...values))) + 1;
+  return { place: (value) => (power(value) - low) / (high - low), label: `${format(10 ** low)} to ${format(10 ** high)}, log` };
 }
 
 // stretches splits the samples that have a value into unbroken runs.
@@ -38,18 +48,18 @@ function stretches(value) {
   return runs;
 }
 
-function chart({ title, value, format, unit, detail, marks }) {
+function chart({ title, value, scale, format, unit, detail, marks }) {
   const now = samples.at(-1).at;
-  const top = ceiling(Math.max(...samples.map((sample) => value(sample) ?? 0)));
-  const x = (at) => (width * (1 - (now - at) / windowMs)).toFixed(1);
-  const y = (sample) => (height * (1 - value(sample) / top)).toFixed(1);
   const runs = stretches(value);
+  const { place, label } = scale(runs.flat().map(value), format);
+  const x = (at) => (width * (1 - (now - at) / windowMs)).toFixed(1);
+  const y = (sample) => (height * (1 - place(value(sample)))).toFixed(1);
   const line = (run) => `M${x(run[0].at)} ${y(run[0])}${run.map((sample) => `L${x(sample.at)} ${y(sample)}`).join("")}`;
   const latest = samples.findLast((sample) => value(sample) !== undefined && now - sample.at <= maxGapMs);
   return html("section", { class: "chart" },
     html("h2", {}, title),
-    html("p", { class: "figure" }, latest ? format(value(latest)) : "–", span("unit", latest ? unit : "idle")),
-    html("p", { class: "axis" }, span("", latest && detail?.(latest)), span("", runs.length > 0 && format(top))),
+    html("p", { class: "figure" }, latest ? format(value(latest)) : "–", span("unit", latest ? unit : "none lately")),
+    html("p", { class: "axis" }, span("", latest && detail?.(latest)), span("", runs.length > 0 && label)),
     svg("svg", { viewBox: `0 0 ${width} ${height}`, preserveAspectRatio: "none", "aria-hidden": "true" },
       svg("path", { class: "area", d: runs.map((run) => `${line(run)}V${height}H${x(run[0].at)}Z`).join("") }),
       svg("path", { class: "line", d: runs.map(line).join("") }),
@@ -60,10 +70,11 @@ function chart({ title, value, format, unit, detail, marks }) {
 // marks are the times at which a shard got a new leader.
 export function charts(marks) {
   const latency = (title, kind) => chart({
-    title, marks, format: nanos, unit: "p99", value: (sample) => sample[kind]?.p99_ns, detail: (sample) => `median ${nanos(sample[kind].p50_ns)}`,
+    title, marks, scale: logarithmic, format: nanos, unit: "p99",
+    value: (sample) => sample[kind]?.p99_ns, detail: (sample) => `median ${nanos(sample[kind].p50_ns)}`,
   });
   return [
-    chart({ title: "Throughput", marks, format: compact, unit: "commands/s", value: (sample) => sample.rate }),
+    chart({ title: "Throughput", marks, scale: linear, format: compact, unit: "commands/s", value: (sample) => sample.rate }),
     latency("Time to execute", "commands"),
     latency("Time to commit writes", "commits"),
   ];

@@ -1,5 +1,5 @@
 import { charts, record } from "./charts.js";
-import { html, show, span } from "./dom.js";
+import { html, show } from "./dom.js";
 import { electionTimes, eventList, notice } from "./events.js";
 import { enrol, sign } from "./fleet.js";
 import { clock, counted, slotCount } from "./format.js";
@@ -9,7 +9,6 @@ import { bigKeys, hotKeys, moveList, nodeTable, shardTable, slowCommands } from 
 const pollMs = 300;
 // The node itself waits a second for the others.
 const patienceMs = 3000;
-const maxProblems = 3;
 // Without any login that the page's own address has, which fetch would refuse.
 const statusURL = new URL("status.json", location.origin + location.pathname);
 
@@ -18,7 +17,7 @@ let lastSeenMs;
 function showVerdict(mood, headline, detail) {
   document.title = `${headline} · Flotilla`;
   document.getElementById("verdict").className = mood;
-  show("verdict", sign(mood), html("strong", {}, headline), span("detail", detail));
+  show("verdict", sign(mood), html("strong", {}, headline), html("span", { class: "detail", title: detail }, detail));
 }
 
 function judge({ nodes, shards, problems, healthy, moves }) {
@@ -27,7 +26,6 @@ function judge({ nodes, shards, problems, healthy, moves }) {
   }
   const leaderless = shards.filter((shard) => !shard.leader && slotCount(shard.slots) > 0).length;
   const unreachable = nodes.filter((node) => !node.reachable).length;
-  const detail = problems.slice(0, maxProblems).join("; ") + (problems.length > maxProblems ? `; and ${problems.length - maxProblems} more` : "");
   const [, mood, headline] = [
     [nodes.length === 0, "warn", "Waiting for a cluster"],
     [leaderless > 0, "bad", `${counted(leaderless, "shard")} without a leader`],
@@ -35,7 +33,7 @@ function judge({ nodes, shards, problems, healthy, moves }) {
     [moves.length > 0, "warn", "Serving, and moving slots"],
     [true, "warn", "Not settled"],
   ].find(([applies]) => applies);
-  return [mood, headline, detail];
+  return [mood, headline, problems.join("; ")];
 }
 
 function render({ picture, hot, big, slow }) {

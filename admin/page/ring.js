@@ -41,7 +41,7 @@ function shardArcs(picture, shard) {
       const look = { following: "", electing: "", "catching up": "faint" }[state] ?? "lost";
       return arcs(shard.slots, copyBand(index), `${colourOf(node)} ${look}`, `Shard ${shard.id} on ${letterOf(node)}, ${state}`);
     })),
-    labelled.map((range) => label(range, `${slotCount([range]) > slots / 8 ? "shard " : ""}${shard.id} · ${who}`, leader ? "label" : "label lost")));
+    labelled.map((range) => label(range, `${leader && slotCount([range]) > slots / 8 ? "shard " : ""}${shard.id} · ${who}`, leader ? "label" : "label lost")));
 }
 
 function moveArcs(picture, move) {
@@ -56,7 +56,7 @@ export function ring(picture) {
   return [
     svg("svg", { viewBox: "-196 -196 392 392", role: "img", "aria-label": description },
       svg("pattern", { id: "hatch", width: 6, height: 6, patternUnits: "userSpaceOnUse", patternTransform: "rotate(45)" },
-        svg("rect", { width: 2.5, height: 6 })),
+        svg("rect", { width: 2, height: 6 })),
       svg("circle", { class: "track", r: leaderBand.radius, "stroke-width": leaderBand.width }),
       svg("g", {}, picture.shards.map((shard) => shardArcs(picture, shard))),
       svg("g", {}, picture.moves.map((move) => moveArcs(picture, move))),

@@ -31,7 +31,7 @@ export function nodeTable(picture) {
     ["Commands/s", "number optional", ifKnown((work) => compact(work.commands_per_second))],
     ["Clients", "number optional", ifKnown((work) => whole(work.clients))],
     ["Memory", "number optional", ifKnown((work, node) => gauge(node.used_bytes, work.memory_limit_bytes || node.memory_bytes, bytes(node.used_bytes)))],
-    ["Disk free", "number optional", ifKnown(({ disk }) => gauge(disk.size_bytes - disk.free_bytes, disk.size_bytes, bytes(disk.free_bytes)))],
+    ["Disk", "number optional", ifKnown(({ disk }) => gauge(disk.size_bytes - disk.free_bytes, disk.size_bytes, `${bytes(disk.free_bytes)} free`))],
   ], picture.nodes);
 }
 
@@ -64,7 +64,7 @@ export function moveList(picture) {
   ];
 }
 
-const forbidden = note.bind(null, "Your user is not permitted to see these.");
+const forbidden = () => note("Your user is not permitted to see these.");
 
 function keyTable(list, none, columns) {
   if (!list) {

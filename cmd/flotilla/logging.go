@@ -22,6 +22,7 @@ func newLogger(c *config.Config, level zap.AtomicLevel) (*zap.Logger, error) {
 	}
 	format := zap.NewProductionEncoderConfig()
 	format.TimeKey, format.EncodeTime = "time", zapcore.TimeEncoderOfLayout("2006-01-02T15:04:05.000Z07:00")
+	format.EncodeDuration = zapcore.StringDurationEncoder
 	encoder := zapcore.NewJSONEncoder(format)
 	if term.IsTerminal(int(out.Fd())) {
 		encoder = zapcore.NewConsoleEncoder(zap.NewDevelopmentEncoderConfig())
