@@ -22,7 +22,7 @@ const (
 )
 
 func main() {
-	options := localcluster.Options{Nodes: nodes, Sharded: true}
+	options := localcluster.Options{Nodes: nodes, Sharded: true, Ports: []string{"http-port"}}
 	flag.StringVar(&options.Program, "flotilla", "bin/flotilla", "`path` of the server")
 	flag.StringVar(&options.Dir, "dir", ".cluster", "`directory` for data and logs")
 	flag.IntVar(&options.FirstPort, "port", 7001, "client `port` of the first node")
@@ -51,7 +51,7 @@ func run(ctx context.Context, options localcluster.Options) error {
 		return err
 	}
 	if err := cluster.WaitHealthy(ctx); err == nil {
-		greet(cluster.Nodes[0], options.Program)
+		greet(cluster.Nodes[0], cluster.Nodes[1].AddrOf("http-port"), options.Program)
 		supervise(ctx, cluster)
 	} else if ctx.Err() == nil {
 		return err
@@ -63,9 +63,9 @@ func run(ctx context.Context, options localcluster.Options) error {
 	return cluster.Terminate(ctx)
 }
 
-func greet(node *localcluster.Node, program string) {
+func greet(node *localcluster.Node, pageAddr, program string) {
 	fmt.Printf(`
-The cluster is healthy. In another terminal, try:
+The cluster is healthy. Watch it at http://%[6]s/ and, in another terminal, try:
 
     redis-cli -c -p %[1]d set greeting hello
     %[2]s cluster status --addr %[3]s
@@ -73,7 +73,7 @@ The cluster is healthy. In another terminal, try:
     redis-cli -c -p %[5]d get greeting
 
 Ctrl-C stops the cluster.
-`, node.Port, program, node.Addr, node.Pid(), node.Port+1)
+`, node.Port, program, node.Addr, node.Pid(), node.Port+1, pageAddr)
 }
 
 // supervise reports nodes that exit and restarts them on request, until ctx ends.
