@@ -133,7 +133,8 @@ func isPassing(err error) bool {
 		return refused.IsTemporary()
 	case errors.As(err, &refusal):
 		code, _, _ := strings.Cut(refusal.Error(), " ")
-		return slices.Contains([]string{"TRYAGAIN", "CLUSTERDOWN", "UNCERTAIN", "MOVED", "READONLY", "LOADING", "BUSY", "MISCONF"}, code)
+		return slices.Contains([]string{"TRYAGAIN", "CLUSTERDOWN", "UNCERTAIN", "MOVED", "LOADING", "BUSY", "MISCONF"}, code) ||
+			code == "READONLY" && strings.Contains(refusal.Error(), "The leader is") // and not REPLICAOF
 	}
 	return errors.As(err, new(notYet)) || errors.As(err, new(*net.OpError)) || errors.Is(err, psync.ErrHungUp) ||
 		errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)

@@ -13,8 +13,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"flotilla/cluster"
+	"flotilla/command"
 	"flotilla/rdb"
-	"flotilla/resp"
 	"flotilla/script"
 	"flotilla/slots"
 	"flotilla/store"
@@ -181,22 +181,47 @@ func (l *loader) checkLibrary(in *input, record *rdb.Record) (err error) {
 // round is the writes that are applied together.
 type round struct {
 	writes []write
-	text   resp.Writer
+	text   []byte
 }
 
-func (r *round) addKey(db int, record *rdb.Record) {
-	start := len(r.text.Buf)
-	r.text.Array(6)
-	r.text.BulkString("RESTORE")
-	r.text.Bulk(record.Name)
-	r.text.BulkInt(record.ExpiresAtUnixMs)
-	r.text.Bulk(record.Payload())
-	r.text.BulkString("REPLACE")
-	r.text.BulkString("ABSTTL")
-	r.writes = append(r.writes, write{r.text.Buf[start:], db, slots.Of(record.Name)})
+// filler turns keys into rounds. It has two: one fills while the other is applied.
+type filler struct {
+	effects    command.Effects // the text of the open round
+	writes     []write
+	takenBytes int // of that text, by writes
+	spare      round
+	roundBytes int
+	handOver   func(round) error // returns when the round before has been applied
+	err        error
 }
 
-// load writes what has been checked. One round fills while the other is applied.
+// add may spread a large value over many rounds, so that no shard is held up for long.
+func (f *filler) add(db int, record *rdb.Record) error {
+	slot := slots.Of(record.Name)
+	take := func() {
+		f.writes, f.takenBytes = append(f.writes, write{f.effects.Buf[f.takenBytes:], db, slot}), len(f.effects.Buf)
+		if f.takenBytes >= f.roundBytes {
+			f.flush()
+		}
+	}
+	f.effects.Recreate(0, record.Entry, take)
+	take()
+	return f.err
+}
+
+func (f *filler) flush() {
+	full := round{f.writes, f.effects.Buf}
+	if f.err == nil {
+		f.err = f.handOver(full)
+	}
+	if f.err != nil { // the spare may still be in use
+		f.spare, full = round{}, round{}
+	}
+	clear(f.spare.writes)
+	f.writes, f.effects.Buf, f.takenBytes, f.spare = f.spare.writes[:0], f.spare.text[:0], 0, full
+}
+
+// load writes what has been checked.
 func (l *loader) load(ctx context.Context, inputs []*input) error {
 	if sources := l.libraries.Sources(); len(sources) > 0 {
 		if _, err := l.do(ctx, "FUNCTION", "RESTORE", rdb.DumpFunctions(sources), "REPLACE"); err != nil {
@@ -206,7 +231,7 @@ func (l *loader) load(ctx context.Context, inputs []*input) error {
 	}
 	l.report.Begin("writing", totalBytes(inputs))
 	group, ctx := errgroup.WithContext(ctx)
-	full := make(chan *round)
+	full := make(chan round)
 	group.Go(func() error {
 		defer close(full)
 		return l.fill(ctx, inputs, full)
@@ -225,20 +250,15 @@ func (l *loader) load(ctx context.Context, inputs []*input) error {
 	return nil
 }
 
-// fill hands over each round when it is full. The one before has been applied by then.
-func (l *loader) fill(ctx context.Context, inputs []*input, full chan<- *round) error {
-	open, other, roundBytes := new(round), new(round), l.writer.roundBytes()
-	handOver := func() error {
+func (l *loader) fill(ctx context.Context, inputs []*input, full chan<- round) error {
+	f := filler{roundBytes: l.writer.roundBytes(), handOver: func(r round) error {
 		select {
-		case full <- open:
+		case full <- r:
+			return nil
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		}
-		open, other = other, open
-		clear(open.writes)
-		open.writes, open.text.Buf = open.writes[:0], open.text.Buf[:0]
-		return nil
-	}
+	}}
 	for _, in := range inputs {
 		err := in.each(ctx, l.report, func(record *rdb.Record) error {
 			switch db, err := l.databases.place(record.DB); {
@@ -251,9 +271,7 @@ func (l *loader) fill(ctx context.Context, inputs []*input, full chan<- *round) 
 				l.result.OtherDatabasesKeys++
 			default:
 				l.result.Keys++
-				if open.addKey(db, record); len(open.text.Buf) >= roundBytes {
-					return handOver()
-				}
+				return f.add(db, record)
 			}
 			return nil
 		})
@@ -261,7 +279,8 @@ func (l *loader) fill(ctx context.Context, inputs []*input, full chan<- *round) 
 			return err
 		}
 	}
-	return handOver()
+	f.flush()
+	return f.err
 }
 
 // omit counts something that is not kept, and names the first of its kind.

@@ -91,12 +91,6 @@ func (t *translator) flush(effects []effect, name string) ([]effect, error) {
 	return append(effects, one), nil
 }
 
-// splittable gives the number of arguments for each key, in the commands that mean the same key by key.
-var splittable = map[string]struct {
-	as    string
-	width int
-}{"del": {"DEL", 1}, "unlink": {"UNLINK", 1}, "mset": {"SET", 2}, "msetnx": {"SET", 2}}
-
 func (t *translator) keyed(effects []effect, args [][]byte, raw []byte) ([]effect, error) {
 	db, err := t.databases.place(t.db)
 	if errors.Is(err, errLeftOut) {
@@ -113,15 +107,39 @@ func (t *translator) keyed(effects []effect, args [][]byte, raw []byte) ([]effec
 	case !r.CrossSlot || !t.databases.isSharded:
 		return append(effects, effect{write: write{bytes.Clone(raw), db, r.Key.Slot}}), nil
 	}
-	split, ok := splittable[r.Spec.Name]
-	if !ok {
+	parts := split(r)
+	if parts == nil {
 		return nil, fmt.Errorf("the source ran %s on key %.100q and a key in another slot, which a sharded cluster cannot do; "+
 			"give such keys a common hash tag, or use cluster-enabled no", strings.ToUpper(r.Spec.Name), r.Key.Name)
 	}
-	for part := range slices.Chunk(args[1:], split.width) {
-		effects = append(effects, effect{write: write{encode([]byte(split.as), part...), db, slots.Of(part[0])}})
+	for _, part := range parts {
+		effects = append(effects, effect{write: write{encode(part...), db, slots.Of(part[1])}})
 	}
 	return effects, nil
+}
+
+// split returns a command for each key, or nil unless those mean the same. A condition has held, or there would be no effect.
+func split(r *command.Request) (parts [][][]byte) {
+	name, pairs, options := r.Args[0], r.Args[1:], [][]byte(nil)
+	switch r.Spec.Name {
+	case "del", "unlink":
+		for _, key := range r.Args[1:] {
+			parts = append(parts, [][]byte{name, key})
+		}
+		return parts
+	case "msetex":
+		end := min(2+2*r.Keys, len(r.Args))
+		pairs, options = r.Args[2:end], slices.DeleteFunc(slices.Clone(r.Args[end:]), func(option []byte) bool {
+			return bytes.EqualFold(option, []byte("nx")) || bytes.EqualFold(option, []byte("xx"))
+		})
+	case "mset", "msetnx":
+	default:
+		return nil
+	}
+	for pair := range slices.Chunk(pairs, 2) {
+		parts = append(parts, slices.Concat([][]byte{[]byte("SET")}, pair, options))
+	}
+	return parts
 }
 
 // repeatableFunctionCommand makes a FUNCTION command succeed twice, since each primary of a cluster sends it.
@@ -132,10 +150,9 @@ func repeatableFunctionCommand(args [][]byte) (repeatable []any) {
 	return repeatable
 }
 
-func encode(name []byte, args ...[]byte) []byte {
+func encode(args ...[]byte) []byte {
 	var out resp.Writer
-	out.Array(1 + len(args))
-	out.Bulk(name)
+	out.Array(len(args))
 	for _, arg := range args {
 		out.Bulk(arg)
 	}
