@@ -256,6 +256,20 @@ func TestBackupsCoverEachSlotOnceWhileSlotsMove(t *testing.T) {
 	mentions(t, to.do("DBSIZE"), fmt.Sprint(keys))
 }
 
+func TestImportAndBackupWorkOverTLS(t *testing.T) {
+	t.Parallel()
+	f := startTLSOnly(t)
+	f.tool(0, append([]string{"restore", absolute(t, "testdata/backup-1")}, f.clientFlags()...)...)
+	mentions(t, f.tool(0, append([]string{"backup", t.TempDir()}, f.clientFlags()...)...), "Saved 11 keys")
+
+	to, args := start(t, alone), []string{"import", "rediss://" + f.Nodes[0].Addr, "--verify"}
+	mentions(t, to.tool(1, args...), "certificate")
+	for _, flag := range f.clientFlags() {
+		args = append(args, strings.Replace(flag, "--", "--source-", 1))
+	}
+	mentions(t, to.tool(0, args...), "Imported 11 keys", "both sides agree")
+}
+
 // A running is a subcommand that goes on until it is interrupted.
 type running struct {
 	t       *testing.T

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strconv"
 	"time"
 
 	"flotilla/cluster"
@@ -35,7 +36,7 @@ func (c *Cluster) takeImages(ctx context.Context, create func(name string) (*inp
 		wanted := slices.DeleteFunc(slices.Clone(r.Shards), func(s cluster.DirectoryEntry) bool { return len(common(s.Slots, missing)) == 0 })
 		taken, failures := make([]image, len(wanted)), make([]error, len(wanted))
 		_ = forEach(ctx, wanted, func(ctx context.Context, i int, s cluster.DirectoryEntry) error {
-			taken[i].shard = s.ID
+			taken[i].shard, taken[i].ranges = s.ID, common(s.Slots, missing)
 			if taken[i].input, failures[i] = create(fmt.Sprintf("shard %d", s.ID)); failures[i] == nil {
 				failures[i] = c.takeImage(ctx, r, &taken[i])
 			}
@@ -67,9 +68,23 @@ func (in *input) discard() {
 	_ = os.Remove(in.file.Name()) // a spool has no name any more
 }
 
+// keyIn returns the name of a key in one of some slots.
+func keyIn(ranges slots.Ranges) string {
+	for wanted, n := ranges.Set(), 0; ; n++ {
+		if name := strconv.Itoa(n); wanted.Has(slots.Of([]byte(name))) {
+			return name
+		}
+	}
+}
+
+// takeImage replaces the image's ranges, which are those that it is wanted for, with those that it has.
 func (c *Cluster) takeImage(ctx context.Context, r *routes, into *image) error {
 	addr, err := r.leaderOf(into.shard)
 	if err != nil {
+		return err
+	}
+	// A read proves that the node still leads, and so has every write that has been acknowledged.
+	if err := c.at(addr).Exists(ctx, keyIn(into.ranges)).Err(); err != nil {
 		return err
 	}
 	options := c.replicaOf(addr)

@@ -106,8 +106,12 @@ func (l *loader) hasExpired(record *rdb.Record) bool {
 	return record.ExpiresAtUnixMs != store.NoExpiry && l.writer.hold == 0 && record.ExpiresAtUnixMs < time.Now().UnixMilli()
 }
 
-// What a key takes beside its entry: its place in a table that is at its emptiest, and in the index of expiry times.
-const tableBytes, timerBytes = 14, 16
+// What a key takes beside its entry, at most.
+const (
+	tableBytes = 14 // in a table that has just grown
+	timerBytes = 16
+	slotBytes  = 64 // for the first in its slot
+)
 
 // check reads everything, and writes nothing.
 func (l *loader) check(ctx context.Context, inputs []*input) error {
@@ -145,8 +149,9 @@ func (l *loader) check(ctx context.Context, inputs []*input) error {
 			case origins[slot] != nil && origins[slot] != in:
 				return fmt.Errorf("%s: %s also has keys in slot %d, so the files are not of one cluster's primaries, and may disagree; "+
 					"import them one at a time, with --merge", in.place(record), origins[slot].name, slot)
+			case origins[slot] == nil:
+				origins[slot], needed[owner] = in, needed[owner]+slotBytes
 			}
-			origins[slot] = in
 			if needed[owner] += record.Entry.UsedBytes() + tableBytes; record.ExpiresAtUnixMs != store.NoExpiry {
 				needed[owner] += timerBytes
 			}

@@ -15,6 +15,8 @@ import (
 // maxImports is how many imports a shard remembers. One that is forgotten while it runs is stopped, never repeated.
 const maxImports = 16
 
+const failureNoRoom = "its memory is full (maxmemory)"
+
 // Piece is a numbered part of what `flotilla import` has for one shard. It takes effect at most once, however often it is
 // sent, and whole unless one of its commands fails.
 type Piece struct {
@@ -98,10 +100,13 @@ func (r *Run) take(client ClientID, p Piece) (receipt Receipt) {
 		receipt.Failure = "the shard had not heard from the import for too long, and may have expired keys that the source has renewed"
 	case !r.ownsAll(p.Writes):
 		receipt.Misrouted = true // and it uses up its number, so that a copy that arrives late does nothing
-	case !r.hasRoomFor(p.Writes):
-		receipt.Failure = "the shard's memory is full (maxmemory)"
+	case r.overflows(p.Writes):
+		receipt.Failure = failureNoRoom
 	default:
 		r.Atomically(func() { receipt.Failure = r.executeImported(client, p.Writes) })
+		if receipt.Failure == "" && r.overflows(p.Writes) {
+			receipt.Failure = failureNoRoom
+		}
 	}
 	if mark = (importMark{Import: p.Import, Number: p.Number, Receipt: receipt}); p.Hold > 0 {
 		mark.HeldUntilUnixMs = nowUnixMs + p.Hold.Milliseconds()
@@ -120,19 +125,9 @@ func (r *Run) ownsAll(writes []ImportedWrite) bool {
 	return true
 }
 
-// hasRoomFor does not evict, which would drop imported keys without a word.
-func (r *Run) hasRoomFor(writes []ImportedWrite) bool {
-	budgetBytes := r.shard.budgetBytes.Load()
-	if budgetBytes == 0 {
-		return true
-	}
-	var sizeBytes int64
-	for i := range writes {
-		if writes[i].Spec.Flags&command.DenyOOM != 0 {
-			sizeBytes += int64(len(writes[i].Raw))
-		}
-	}
-	return sizeBytes == 0 || r.shard.usedBytes()+sizeBytes <= budgetBytes
+// overflows reports whether writes that need memory find none. The import then stops, since eviction would drop its keys without a word.
+func (r *Run) overflows(writes []ImportedWrite) bool {
+	return r.shard.isOverBudget() && slices.ContainsFunc(writes, func(w ImportedWrite) bool { return w.Spec.Flags&command.DenyOOM != 0 })
 }
 
 // executeImported stops at the first command that fails.
