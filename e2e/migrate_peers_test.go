@@ -61,8 +61,8 @@ func TestRedisToFlotillaToRedisKeepsEverything(t *testing.T) {
 			"XADD capped MAXLEN ~ 1 LIMIT 10 * f v", "XADD capped MINID 1 * f v", "XTRIM capped MAXLEN 1", "GETEX c EX 1000", "SETEX session 1000 v",
 			"XGROUP CREATE capped g 0", "XREADGROUP GROUP g bob STREAMS capped >", "XAUTOCLAIM capped g eve 0 0")
 		if peer != localcluster.Redis72 {
-			runAll(t, client, "HPEXPIREAT hash "+year2100Ms+" FIELDS 1 n", "HSETEX fields EX 1000 FIELDS 2 a 1 b 2", "HGETEX fields PERSIST FIELDS 1 a",
-				"MSETEX 2 x 1 y 2 EX 1000", "HGETDEL fields FIELDS 1 b")
+			runAll(t, client, "HPEXPIREAT hash "+year2100Ms+" FIELDS 1 n", "HSETEX marks EX 1000 FIELDS 2 a 1 b 2", "HGETEX marks PERSIST FIELDS 1 a",
+				"MSETEX 2 x 1 y 2 EX 1000", "HGETDEL marks FIELDS 1 b")
 		}
 		if peer == localcluster.Redis88 {
 			runAll(t, client, "XADD refs 1-1 f v", "XADD refs 2-1 f v", "XADD refs 3-1 f v", "XGROUP CREATE refs g 0", "XREADGROUP GROUP g bob STREAMS refs >",

@@ -108,7 +108,7 @@ func (l *loader) hasExpired(record *rdb.Record) bool {
 
 // What a key takes beside its entry, at most.
 const (
-	tableBytes = 14 // in a table that has just grown
+	tableBytes = 9 // in a table that has just grown
 	timerBytes = 16
 	slotBytes  = 64 // for the first in its slot
 )
