@@ -37,14 +37,16 @@ func TestCompatibilitySuite(t *testing.T) {
 	must(t, err)
 	var all []ctsCase
 	must(t, json.Unmarshal(text, &all))
-	inShapes(t, []shape{alone, sharded}, func(t *testing.T, sh shape) {
-		f, otherMode := start(t, sh), "cluster"
+	inShapes(t, allShapes, func(t *testing.T, sh shape) {
+		f, otherMode := startGateways(t, sh), "cluster"
 		if sh.sharded {
 			otherMode = "standalone"
 		}
 		cases := slices.DeleteFunc(slices.Clone(all), func(c ctsCase) bool { return c.Skipped != nil || c.Tags == otherMode || c.Since > "7.2.0" })
 		for _, c := range cases {
-			f.play(c.run)
+			if f.play(c.run); sh != alone {
+				f.play(c.runThroughGateways)
+			}
 		}
 		if t.Logf("%d cases pass", len(cases)); len(cases) == 0 {
 			t.Error("no case applies")
@@ -69,6 +71,20 @@ func (c ctsCase) run(s *scene) {
 		if want := replyOfJSON(c.Result[i]); !c.matches(reply, want) {
 			s.failf("%s: %s gave %s, want %s", c.Name, line, reply, c.Result[i])
 		}
+	}
+}
+
+// runThroughGateways runs a case at each node in turn, so both where its shard is led and where it is not.
+func (c ctsCase) runThroughGateways(s *scene) {
+	for _, node := range s.Nodes {
+		session := s.dialGateway(node, 2)
+		session.send("FLUSHALL").gets("+OK")
+		for i, line := range c.Command {
+			if reply := session.send("", c.split(line)...).next(); !c.matches(reply, replyOfJSON(c.Result[i])) {
+				s.failf("%s, through a gateway: %s gave %s, want %s", c.Name, line, reply, c.Result[i])
+			}
+		}
+		session.Close()
 	}
 }
 

@@ -54,7 +54,11 @@ func TestAgainstRedis(t *testing.T) {
 			f := start(t, singleShard)
 			for _, proto := range []int{2, 3} {
 				f.play(func(s *scene) {
-					compareWithRedis(s, redisAddr, proto, oracle.NewGenerator(seed+uint64(proto), run.families...))
+					node := s.leader(0)
+					if proto == int(2+seed%2) { // a follower forwards
+						node = s.Others(node)[0]
+					}
+					compareWithRedis(s, s.dial(node, proto), redisAddr, proto, oracle.NewGenerator(seed+uint64(proto), run.families...))
 				})
 			}
 
@@ -75,8 +79,8 @@ func TestAgainstRedis(t *testing.T) {
 	}
 }
 
-func compareWithRedis(s *scene, redisAddr string, proto int, g *oracle.Generator) {
-	flotilla, redis := s.dial(s.leader(0), proto), oracle.Dial(s.t, redisAddr, proto)
+func compareWithRedis(s *scene, flotilla *session, redisAddr string, proto int, g *oracle.Generator) {
+	redis := oracle.Dial(s.t, redisAddr, proto)
 	var steps []oracle.Step
 	compare := func(step oracle.Step) {
 		steps = append(steps, step)

@@ -132,7 +132,7 @@ func TestLeaveRefusesUnlessForcedAndTheNodeComesBackNew(t *testing.T) {
 		mentions(t, exits(t, 1, "cluster", "leave", "--addr", leaver.Addr), "2 nodes would be left for 3 copies", "--force")
 		exits(t, 0, "cluster", "leave", "--addr", leaver.Addr, "--force")
 		awaitLog(t, leaver, "can be switched off")
-		if err := leaver.Do(patiently(t), "SET", "key", 1).Err(); !isRedirect(err) {
+		if err := leaver.Do(patiently(t), "SET", "key", 1).Err(); s.sharded && !isRedirect(err) || !s.sharded && err != nil {
 			t.Errorf("a node that has left answers a write with %v", err)
 		}
 		must(t, f.Dismiss(patiently(t), leaver))

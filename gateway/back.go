@@ -90,6 +90,13 @@ func (b *Back) admit(in *Inbound) bool {
 	return true
 }
 
+// IsClosed reports whether Serve would hang up at once.
+func (b *Back) IsClosed() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.isClosed
+}
+
 // Close answers the frames that have begun, and tells the fronts that no others have run. It waits for at most patience.
 func (b *Back) Close(patience time.Duration) {
 	b.mu.Lock()

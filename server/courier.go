@@ -13,6 +13,8 @@ import (
 const (
 	// When a shard takes this long, the replies before the first of its own go ahead.
 	slowShardAfter = 10 * time.Millisecond
+	// slowNodeAfter bounds the wait for a node that need only be told something.
+	slowNodeAfter = 500 * time.Millisecond
 	// With this many bytes of replies waiting for an earlier one, only that one's shard is asked for more.
 	maxEarlyBytes = 4 << 20
 )
@@ -349,8 +351,8 @@ func (c *conn) sendMerged() {
 	}
 }
 
-// askLinks sends one entry on each of some links. The reply is nil for one that gave none.
-func (c *conn) askLinks(links []*gateway.Link, entry gateway.Entry) (replies [][]byte) {
+// askLinks sends one entry on each of some links. The reply is nil for one that gave none, or none before giveUp.
+func (c *conn) askLinks(links []*gateway.Link, entry gateway.Entry, giveUp <-chan time.Time) (replies [][]byte) {
 	c.settle()
 	f, exchanges := c.newFrame(), make([]gateway.Exchange, len(links))
 	f.Entries = append(f.Entries, entry)
@@ -361,7 +363,10 @@ func (c *conn) askLinks(links []*gateway.Link, entry gateway.Entry) (replies [][
 		link.Send(encoded, &exchanges[i], &round)
 	}
 	c.stopClock()
-	<-round.End()
+	select {
+	case <-round.End():
+	case <-giveUp:
+	}
 	c.resumeClock(time.Now())
 	replies = make([][]byte, len(links))
 	for i := range exchanges {
@@ -373,7 +378,7 @@ func (c *conn) askLinks(links []*gateway.Link, entry gateway.Entry) (replies [][
 }
 
 // askOtherNodes runs a command that needs no shard on each other node that is up, and returns the replies that came.
-func (c *conn) askOtherNodes(args ...[]byte) [][]byte {
-	replies := c.askLinks(c.server.linksToOthers(), gateway.Entry{Requests: gateway.AppendRequest(nil, args...)})
+func (c *conn) askOtherNodes(giveUp <-chan time.Time, args ...[]byte) [][]byte {
+	replies := c.askLinks(c.server.linksToOthers(), gateway.Entry{Requests: gateway.AppendRequest(nil, args...)}, giveUp)
 	return slices.DeleteFunc(replies, func(reply []byte) bool { return reply == nil })
 }

@@ -292,7 +292,6 @@ func (c *conn) settle() {
 		}
 		break
 	}
-	clear(c.pending) // of requests
 	c.pending = c.pending[:0]
 	hasErrands := len(f.errands) > 0
 	if hasErrands {

@@ -171,6 +171,7 @@ func (c *conn) silenceErrands() {
 
 // executeAcrossSlots runs a command whose keys are in several slots of a sharded cluster.
 func (c *conn) executeAcrossSlots(r *command.Request) {
+	c.endRun()
 	whole := c.errandFor(r, 0, c.accessFor(r.Spec.Flags))
 	errandsFor := func(pieces []gateway.Piece, split *gateway.Split) []errand {
 		errands := make([]errand, len(pieces))

@@ -39,6 +39,9 @@ type guest struct {
 }
 
 func (gs *guests) idOf(client uint64) shard.ClientID {
+	if gs.isOwn {
+		return shard.ClientID(client)
+	}
 	return gs.idBase | shard.ClientID(client%(1<<guestIDBits))
 }
 

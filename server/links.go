@@ -38,7 +38,7 @@ func (f *front) Lose(link *gateway.Link) {
 // AcceptLink takes a call from another node's gateway, or from its own.
 func (s *Server) AcceptLink(hello peer.Hello) (serve func(net.Conn), refusal error) {
 	generation, err := strconv.ParseUint(hello.Sender, 10, 64)
-	if err != nil || !s.takesLinks.Load() {
+	if err != nil || !s.takesLinks.Load() || s.back.IsClosed() {
 		return nil, errors.New("this node takes no commands at present")
 	}
 	return func(conn net.Conn) {
@@ -53,7 +53,7 @@ func (s *Server) AcceptLink(hello peer.Hello) (serve func(net.Conn), refusal err
 
 // closeLinks comes after the node's own clients have finished.
 func (s *Server) closeLinks() {
-	s.takesLinks.Store(false)
+	defer s.takesLinks.Store(false)
 	s.links.Close()
 	s.back.Close(closeGrace)
 }

@@ -1,6 +1,8 @@
 package server
 
 import (
+	"time"
+
 	"flotilla/gateway"
 	"flotilla/shard"
 )
@@ -18,14 +20,14 @@ func (t *tracker) announce(c *conn) {
 		note.Kind = gateway.Track
 	}
 	if t.server.links.Track(note); c.tracking.broadcast && !c.inAtomic {
-		c.askOtherNodes([]byte("ping")) // so that they have heard before the client does
+		c.askOtherNodes(time.After(slowNodeAfter), []byte("ping")) // so that they have heard before the client does
 	}
 }
 
 // followGuest is the other end of announce.
 func (t *tracker) followGuest(gs *guests, note gateway.Note) {
-	if gs.isOwn && len(note.Names) > 0 {
-		return // the connection itself hears of this node's changes
+	if gs.isOwn {
+		return // the connection itself is a client of this tracker
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
