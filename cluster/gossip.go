@@ -25,8 +25,8 @@ type card struct {
 	Aside    bool                 `json:"aside,omitempty"`
 	Copies   map[GroupID]copyCard `json:"copies,omitempty"`
 
-	MemoryLimit int64 `json:"memory_limit,omitempty"` // in bytes
-	Withdrawing bool  `json:"withdrawing,omitempty"`
+	MemoryLimit int64     `json:"memory_limit,omitempty"` // in bytes
+	Departure   departure `json:"departure,omitempty"`
 }
 
 type copyCard struct {
@@ -46,7 +46,7 @@ func (n *Node) refreshCard() {
 	own := card{
 		Node: n.id, Starts: n.record.Starts, Revision: old.Revision + 1, Address: n.address,
 		Aside: time.Now().Before(n.asideUntil), Copies: map[GroupID]copyCard{}, MemoryLimit: n.MemoryLimit(),
-		Withdrawing: n.isWithdrawing.Load(),
+		Departure: n.departure,
 	}
 	if l := n.record.Layout; l != nil {
 		own.Layout = l.Version
@@ -64,7 +64,7 @@ func (n *Node) refreshCard() {
 		own.Copies[id] = mine
 	}
 	isNews := own.Starts != old.Starts || own.Layout != old.Layout || own.Aside != old.Aside || own.MemoryLimit != old.MemoryLimit ||
-		own.Withdrawing != old.Withdrawing || !slices.Equal(own.Landed, old.Landed) || !maps.Equal(own.Copies, old.Copies)
+		own.Departure != old.Departure || !slices.Equal(own.Landed, old.Landed) || !maps.Equal(own.Copies, old.Copies)
 	if isNews {
 		n.cards[n.id] = own
 	}

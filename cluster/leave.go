@@ -16,16 +16,6 @@ import (
 // once that has begun. With force, it does so even if they are too few or too small.
 func (n *Node) Leave(force bool) error { return n.drain(n.id, force) }
 
-// Evacuate is Leave for a node that is going to be switched off in any case, until only so many
-// remain. It accepts fewer copies and absent nodes, but not that the data will not fit.
-func (n *Node) Evacuate(remaining int) error {
-	status := n.Status()
-	if err := checkMemory(status, status.Nodes, remaining, min(n.Layout().Copies, remaining)); err != nil {
-		return err
-	}
-	return n.Leave(true)
-}
-
 // IsMember reports whether the node has joined a cluster, and not left it.
 func (n *Node) IsMember() bool {
 	l := n.Layout()

@@ -92,8 +92,7 @@ type Node struct {
 	usersMu   sync.Mutex // held while users are put into force
 
 	// askedToLeave covers a departure so quick that the layout which announced it is never put into effect here.
-	askedToLeave  atomic.Bool
-	isWithdrawing atomic.Bool
+	askedToLeave atomic.Bool
 
 	mu            sync.Mutex
 	record        *record
@@ -107,6 +106,7 @@ type Node struct {
 	landed        map[uint64]bool // the moves that are known to have ended with the target
 	routesChanged chan struct{}
 	asideUntil    time.Time // the node would rather not lead before then
+	departure     departure
 }
 
 // Open starts the node in the directory that c names. A blank one founds or joins its cluster in the background.

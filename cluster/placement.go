@@ -64,6 +64,7 @@ func foundingLayout(founders []NodeID, s shape) *Layout {
 type sighting struct {
 	alive      bool
 	overdue    bool // it has been missing for replace-after
+	isGoing    bool // its card asks to leave
 	addr, zone string
 }
 
@@ -86,6 +87,7 @@ func plan(l *Layout, seen map[NodeID]sighting) (steps []string) {
 	for _, newer := range slices.Clone(l.Newcomers) {
 		p.settleNewcomer(newer)
 	}
+	p.letGo()
 	p.takeStock()
 	p.giveUpOnMissing()
 	p.dropDrained()

@@ -128,7 +128,7 @@ func (n *Node) sightings() map[NodeID]sighting {
 		}
 		seen[node] = sighting{
 			alive: alive, overdue: !alive && replaceAfter > 0 && time.Since(n.missingSince[node]) > replaceAfter,
-			addr: cmp.Or(c.Address.Pod, c.Address.Peer), zone: c.Address.Zone,
+			addr: cmp.Or(c.Address.Pod, c.Address.Peer), zone: c.Address.Zone, isGoing: c.Departure != staying,
 		}
 	}
 	return seen
@@ -215,8 +215,9 @@ func (n *Node) wantedCopies(l *Layout, id GroupID) (wanted []wantedCopy) {
 	defer n.mu.Unlock()
 	for _, node := range l.holders(id) {
 		c := n.cards[node]
+		isWithdrawing := c.Departure == withdrawing
 		wanted = append(wanted, wantedCopy{
-			node: node, id: c.Copies[id].ID, alive: n.alive[node] && !c.Withdrawing, aside: c.Aside || c.Withdrawing || c.Copies[id].DiskFails,
+			node: node, id: c.Copies[id].ID, alive: n.alive[node] && !isWithdrawing, aside: c.Aside || isWithdrawing || c.Copies[id].DiskFails,
 		})
 	}
 	return wanted

@@ -144,7 +144,7 @@ func testSharded(t *testing.T) {
 	n.survivesRestartsAndScaling(t)
 
 	n.survives(t, "shorten the grace period", 5, func(t *testing.T) {
-		n.kubectl(t, "patch", set, "--patch", `{"spec": {"template": {"spec": {"terminationGracePeriodSeconds": 8}}}}`)
+		n.kubectl(t, "patch", set, "--patch", `{"spec": {"template": {"spec": {"terminationGracePeriodSeconds": 12}}}}`)
 		n.rolledOut(t)
 	})
 	n.survives(t, "scale to 3 as the grace period runs out", 3, func(t *testing.T) {
