@@ -260,3 +260,21 @@ func TestEachUserSeesWhatTheirRulesAllow(t *testing.T) {
 		}
 	}
 }
+
+func TestMetricsAreNoWayAroundTLS(t *testing.T) {
+	t.Parallel()
+	f := prepareSecured(t, alone, localcluster.Options{Ports: []string{"http-port", "tls-http-port"}})
+	node := f.Nodes[0]
+	node.Args = append(node.Args, "--port", "0", "--tls-port", strconv.Itoa(node.Port))
+	must(t, f.Start())
+	awaitReadiness(t, node, "ready")
+	web := http.Client{Transport: &http.Transport{TLSClientConfig: f.clientTLS(), DisableKeepAlives: true}, Timeout: patience}
+	for _, path := range []string{"/", "/status.json", "/metrics"} {
+		status, body, err := fetch(patiently(t), node, path)
+		must(t, expect(status == http.StatusForbidden, "without TLS, %s gives %d %s %v", path, status, body, err))
+		response, err := web.Get("https://" + node.AddrOf("tls-http-port") + path)
+		must(t, err)
+		response.Body.Close()
+		must(t, expect(response.StatusCode == http.StatusOK, "over TLS, %s gives %s", path, response.Status))
+	}
+}
