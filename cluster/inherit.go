@@ -14,8 +14,10 @@ import (
 
 	"flotilla/aof"
 	"flotilla/raft"
-	"flotilla/script"
+	"flotilla/rdb"
+	"flotilla/replay"
 	"flotilla/shard"
+	"flotilla/store"
 )
 
 // A node alone that starts beside Redis's files inherits their data. It only ever reads them.
@@ -158,9 +160,14 @@ func (n *Node) inherit(l *Layout, path string) error {
 	}
 	defer file.Close()
 	file.BeginsWithRDB = file.BeginsWithRDB || path == n.inDir(n.start.DumpName)
-	seed := shard.NewSeed(n.Databases(), script.NoLibraries(n.logger))
-	defer seed.Close()
-	err = seed.Load(file, n.logger)
+	data := replay.New(n.Databases())
+	defer data.Close()
+	err = data.Load(file, func(record *aof.Record) error {
+		if saved := record.RDB; saved != nil && saved.Kind == rdb.Omission {
+			n.logger.Warn("leaving out "+string(saved.Value), zap.Int("db", saved.DB), zap.ByteString("key", saved.Name))
+		}
+		return nil
+	})
 	if truncated := new(aof.TruncatedError); errors.As(err, &truncated) {
 		if !n.start.LoadTruncated {
 			return fmt.Errorf("%w; to load all that comes before, start with --aof-load-truncated yes", err)
@@ -169,16 +176,20 @@ func (n *Node) inherit(l *Layout, path string) error {
 	} else if err != nil {
 		return err
 	}
-	if limitBytes := n.MemoryLimit(); limitBytes > 0 && seed.UsedBytes() > limitBytes {
-		return fmt.Errorf("%s needs %d bytes of memory, but the limit (maxmemory) is %d", path, seed.UsedBytes(), limitBytes)
+	if limitBytes := n.MemoryLimit(); limitBytes > 0 && data.UsedBytes() > limitBytes {
+		return fmt.Errorf("%s needs %d bytes of memory, but the limit (maxmemory) is %d", path, data.UsedBytes(), limitBytes)
 	}
-	l.Libraries = seed.Libraries.Sources()
+	l.Libraries = data.Libraries()
 	first, self := l.Shards[0], copyID(n.id, 0)
 	dir := n.inDir(string(first.ID.Group()))
 	if err := n.clearCopyDir(dir); err != nil {
 		return fmt.Errorf("making %s: %w", dir, err)
 	}
-	return raft.CreateWithState(n.fs, dir, self, func(state io.Writer) error { return seed.WriteState(state, first.FirstSlots) })
+	nowUnixMs := time.Now().UnixMilli()
+	isLive := func(key *store.Entry) bool { return key.ExpiresAt() == store.NoExpiry || key.ExpiresAt() >= nowUnixMs }
+	return raft.CreateWithState(n.fs, dir, self, func(state io.Writer) error {
+		return data.Save(state, shard.FirstFields(first.FirstSlots), nil, isLive)
+	})
 }
 
 // checkStrayFiles speaks up about Redis's files that were put beside a node which already had a state of its own.

@@ -11,7 +11,7 @@ import (
 var layers = [][]string{
 	{"certs", "aof", "config", "disk", "geo", "glob", "internal", "kube", "listpack", "observe", "peer", "psync", "rdb", "resp", "slots", "store"},
 	{"raft"},
-	{"acl", "command", "script"},
+	{"acl", "command", "replay", "script"},
 	{"shard"},
 	{"cluster", "replica"},
 	{"gateway", "sentinel", "server"},

@@ -246,7 +246,7 @@ func TestWhichOfRedissFilesANewNodeLoads(t *testing.T) {
 		"cut":           {data: redisData{"appendonly.aof": log + "*2\r\n"}, refusal: "appendonly.aof: it is truncated: it ends inside a command that begins at byte 32"},
 		"damaged":       {data: redisData{"dump.rdb": dump[:len(dump)-3]}, refusal: "dump.rdb: bad RDB file: at byte"},
 		"other name":    {data: redisData{"dump.rdb": dump}, flags: "--dbfilename x.rdb", refusal: "dump.rdb is Redis's data"},
-		"module":        {data: redisData{"appendonly.aof": log + logged("JSON.SET k $ 1")}, refusal: `at byte 32: "JSON.SET" cannot be replayed`},
+		"module":        {data: redisData{"appendonly.aof": log + logged("JSON.SET k $ 1")}, refusal: `at byte 32: ["JSON.SET" "k" "$" "1"] cannot be replayed`},
 		"failure":       {data: redisData{"appendonly.aof": log + logged("LPUSH from x")}, refusal: `["LPUSH" "from" "x"] cannot be replayed: "WRONGTYPE`},
 		"database":      {data: redisData{"appendonly.aof": logged("SELECT 16", "DEL k")}, refusal: "database 16"},
 		"too large":     {data: redisData{"appendonly.aof": logged("SET k " + strings.Repeat("x", 2<<20))}, flags: "--maxmemory 1mb", refusal: "(maxmemory) is 1048576"},

@@ -4,21 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"strings"
-	"sync"
-	"time"
-
-	"go.uber.org/zap"
 
 	"flotilla/aof"
-	"flotilla/command"
 	"flotilla/rdb"
-	"flotilla/resp"
-	"flotilla/script"
-	"flotilla/store"
+	"flotilla/replay"
 )
 
 // ImportFiles loads an RDB file, an append-only file or its manifest, or a directory of Redis's files.
@@ -118,76 +110,26 @@ func (l *loader) replay(ctx context.Context, path string) (*input, error) {
 		return nil, err
 	}
 	defer reader.Close()
-	reader.LoadInto = store.New(max(l.databases.count, leastDatabases))
-	defer reader.LoadInto.Close()
-	p := player{libraries: script.NoLibraries(zap.NewNop()), context: command.Context{
-		Keyspace: reader.LoadInto, NowUnixMs: time.Now().UnixMilli(), Importing: true, Reply: &resp.Writer{Proto: 2, Bounded: true},
-		Effects: &command.Effects{}, Observer: command.NopObserver{}, Settings: command.DefaultSettings(),
-	}}
+	data := replay.New(max(l.databases.count, leastDatabases))
+	defer data.Close()
 	l.report.Begin("replaying", reader.Size())
-	for shownBytes := int64(0); ctx.Err() == nil; {
-		record, err := reader.Next()
-		switch {
-		case errors.Is(err, io.EOF):
-			return p.save(path)
-		case errors.As(err, new(*aof.TruncatedError)):
-			return nil, fmt.Errorf("%w; redis-check-aof --fix cuts that off", err)
-		case err != nil:
-			return nil, err
-		case record.RDB == nil:
-			err = p.play(record.DB, record.Args)
-		case record.RDB.Kind == rdb.Function:
-			err = p.play(0, [][]byte{[]byte("FUNCTION"), []byte("LOAD"), record.RDB.Value})
-		case record.RDB.Kind == rdb.Omission:
-			l.omit(fmt.Sprintf("%s: key %.100q", record.File, record.RDB.Name), string(record.RDB.Value))
-		}
-		if err != nil {
-			return nil, fmt.Errorf("%s: at byte %d: %w", record.File, record.Offset, err)
+	var shownBytes int64
+	err = data.Load(reader, func(record *aof.Record) error {
+		if saved := record.RDB; saved != nil && saved.Kind == rdb.Omission {
+			l.omit(fmt.Sprintf("%s: key %.100q", record.File, saved.Name), string(saved.Value))
 		}
 		l.report.Advance(reader.Progress() - shownBytes)
 		shownBytes = reader.Progress()
+		return context.Cause(ctx)
+	})
+	if errors.As(err, new(*aof.TruncatedError)) {
+		return nil, fmt.Errorf("%w; redis-check-aof --fix cuts that off", err)
+	} else if err != nil {
+		return nil, err
 	}
-	return nil, context.Cause(ctx)
-}
-
-// player runs the commands of an append-only file.
-type player struct {
-	context   command.Context
-	libraries *script.Libraries
-	request   command.Request
-}
-
-func (p *player) play(db int, args [][]byte) error {
-	c, r := &p.context, &p.request
-	c.DB, c.Reply.Buf, c.Effects.Buf = db, c.Reply.Buf[:0], c.Effects.Buf[:0]
-	switch refusal := r.Prepare(args, nil); {
-	case refusal != "":
-		return fmt.Errorf("%.200q", refusal)
-	case db >= c.Keyspace.Databases():
-		return fmt.Errorf("it uses database %d", db)
-	case r.Spec.Run != nil:
-		c.Execute(r)
-	case strings.HasPrefix(r.Spec.Name, "function|") && r.Spec.Flags&command.Write != 0:
-		p.libraries = p.libraries.Execute(r, c.Reply)
-	case r.Spec.Name != "script|load" && r.Spec.Name != "script|flush":
-		return fmt.Errorf("%s cannot be replayed; run BGREWRITEAOF on the source, or import its RDB file", r.Spec.Name)
-	}
-	if reply := c.Reply.Buf; len(reply) > 0 && reply[0] == '-' {
-		return fmt.Errorf("%s of key %.100q fails: %.200q", r.Spec.Name, r.Key.Name, reply[1:len(reply)-2])
-	}
-	return nil
-}
-
-func (p *player) save(name string) (*input, error) {
-	spool, err := newSpool("", name)
+	spool, err := newSpool("", path)
 	if err != nil {
 		return nil, err
 	}
-	snapshot, out := p.context.Keyspace.BeginSnapshot(), rdb.NewWriter(spool.file, rdb.Redis74)
-	defer snapshot.Close()
-	out.WriteHead(nil, p.libraries.Sources())
-	if err := out.WriteSnapshot(snapshot, new(sync.Mutex), nil); err != nil {
-		return spool, err
-	}
-	return spool, out.Close()
+	return spool, data.Save(spool.file, nil, data.Libraries(), nil)
 }

@@ -182,6 +182,11 @@ func (i *Image) fields() map[string]string {
 	}
 }
 
+// FirstFields returns the auxiliary fields that make an RDB file the snapshot with which a shard begins.
+func FirstFields(owned slots.Ranges) map[string]string {
+	return (&Image{ownership: ownership{Owned: owned}}).fields()
+}
+
 // Save writes an RDB file that Redis loads, with aux beside the image's own
 // fields, and the code of some function libraries. It can be called once.
 func (i *Image) Save(out io.Writer, aux map[string]string, libraries [][]byte) error {
