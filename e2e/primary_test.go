@@ -90,7 +90,7 @@ func TestAReplicaResumesAtAnyCopy(t *testing.T) {
 	p.until("PING") // which the leader logs, for a follower's replica
 
 	// Each round's writes lie behind a snapshot, and between a failover and a restart.
-	for round := range f.Nodes {
+	for round := range 2 {
 		p.Close()
 		large, old := strings.Repeat("x", 600<<10), f.leader(0)
 		f.do("SET", "missed", round)

@@ -88,7 +88,7 @@ func TestLinkReadsWhatPrimariesSend(t *testing.T) {
 
 func TestSilentPrimaryEndsTheLink(t *testing.T) {
 	near, far := net.Pipe()
-	go io.Copy(io.Discard, far)
+	go func() { _, _ = io.Copy(io.Discard, far) }()
 	if _, err := open(t.Context(), near, Options{Timeout: time.Millisecond}); err == nil || !strings.Contains(err.Error(), "silent") {
 		t.Errorf("got %v", err)
 	}
