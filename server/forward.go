@@ -110,7 +110,7 @@ func (c *conn) followsLostWrite() bool {
 	return len(c.pending) > 0 && hasFailed(c.lastWrites[c.runShard])
 }
 
-// forward makes a command an errand for slot.
+// forward makes a command an errand for slot. Every command that neither blocks nor crosses slots leaves the node here.
 func (c *conn) forward(r *command.Request, slot slots.Slot, access shard.Access) {
 	c.addErrands(c.errandFor(r, slot, access))
 }
