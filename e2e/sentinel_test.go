@@ -264,6 +264,20 @@ func TestWhoMayAskASentinel(t *testing.T) {
 		mentions(t, reply.String(), "-WRONGPASS")
 	}
 
+	// The rules are those of the manual.
+	f.do("ACL", "SETUSER", "finder", "on", ">finding", "+sentinel", "-sentinel|failover", "+ping", "+subscribe", "+unsubscribe", "+client|setname", "+client|tracking", "&[+-]*")
+	for node, login := range map[*localcluster.Node]rueidis.SentinelOption{strict: {Username: "finder", Password: "finding"}, shared: {Password: "watcher"}, open: {}} {
+		login.MasterSet = "mymaster"
+		eventually(t, "rueidis to write", func(ctx context.Context) error {
+			client, err := rueidis.NewClient(rueidis.ClientOption{InitAddress: []string{node.AddrOf("sentinel-port")}, Password: "data", Sentinel: login})
+			if err != nil {
+				return err
+			}
+			defer client.Close()
+			return client.Do(ctx, client.B().Incr().Key("n").Build()).Error()
+		})
+	}
+
 	// Only its addresses tell this application from one for Redis, and it is given TLS ports alone.
 	client := redis.NewFailoverClient(&redis.FailoverOptions{
 		MasterName: "mymaster", SentinelAddrs: []string{open.AddrOf("tls-sentinel-port")}, Password: "data", TLSConfig: f.clientTLS(),

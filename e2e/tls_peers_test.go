@@ -33,3 +33,28 @@ func TestRedisToolsWorkOverTLS(t *testing.T) {
 		prints("All 16384 slots covered", "--cluster", "check", f.Nodes[0].Addr)
 	}
 }
+
+func TestReplicationOverTLSInBothDirections(t *testing.T) {
+	t.Parallel()
+	f := startSecured(t, alone, localcluster.Options{Ports: []string{"tls-port"}, Flags: []string{"--tls-replication", "yes"}})
+	port, release, err := localcluster.ReservePort()
+	must(t, err)
+	defer release()
+	flags := append(f.authority.ServerFlags(f.server), "--repl-diskless-sync-delay", "0")
+	source := startPeers(t, localcluster.Redis72, localcluster.RedisOptions{Flags: append(slices.Clip(flags), "--tls-port", strconv.Itoa(port))}).Nodes[0]
+	sink := startPeers(t, localcluster.Redis72, localcluster.RedisOptions{Flags: append(flags, "--tls-replication", "yes")}).Nodes[0]
+
+	ctx, value := patiently(t), strings.Repeat("0123456789", 100_000)
+	arrives := func(at *localcluster.Node, key string) {
+		must(t, source.Do(ctx, "SET", key, value).Err())
+		eventually(t, key+" to arrive", func(ctx context.Context) error {
+			got, err := at.Do(ctx, "GET", key).Text()
+			return expect(got == value, "%d bytes: %v", len(got), err)
+		})
+	}
+	f.do("REPLICAOF", "127.0.0.1", port)
+	arrives(f.Nodes[0], "early")
+	must(t, sink.Do(ctx, "REPLICAOF", "127.0.0.1", portOf(f.Nodes[0].AddrOf("tls-port"))).Err())
+	arrives(sink, "synced")
+	arrives(sink, "streamed")
+}

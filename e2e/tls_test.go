@@ -74,7 +74,7 @@ func (f secured) statusAt(addr string, flags ...string) (status cluster.Status) 
 
 func TestRepliesNameThePortThatSuitsTheConnection(t *testing.T) {
 	t.Parallel()
-	f := startSecured(t, sharded, localcluster.Options{Ports: []string{"tls-port", "tls-http-port"}})
+	f := startSecured(t, sharded, localcluster.Options{Ports: []string{"tls-port", "tls-gateway-port", "tls-http-port"}})
 	ctx, first := patiently(t), f.Nodes[0]
 	for _, config := range []*tls.Config{nil, f.clientTLS()} {
 		var addrs []string
@@ -82,7 +82,7 @@ func TestRepliesNameThePortThatSuitsTheConnection(t *testing.T) {
 			addrs = append(addrs, map[bool]string{true: node.Addr, false: node.AddrOf("tls-port")}[config == nil])
 		}
 		client := f.connect(addrs[0], config)
-		ranges, err := client.ClusterSlots(ctx).Result()
+		ranges, err := client.ClusterSlots(ctx).Result() //nolint:staticcheck // clients still route by it
 		must(t, err)
 		must(t, expect(len(ranges) == 3, "CLUSTER SLOTS is %v", ranges))
 		for _, r := range ranges {
@@ -108,6 +108,11 @@ func TestRepliesNameThePortThatSuitsTheConnection(t *testing.T) {
 		must(t, expect(slices.ContainsFunc(shards, func(s redis.ClusterShard) bool {
 			return s.Nodes[0].Port == int64(first.Port) && fmt.Sprint("127.0.0.1:", s.Nodes[0].TLSPort) == first.AddrOf("tls-port")
 		}), "CLUSTER SHARDS is %v", shards))
+	}
+
+	gateway := f.connect(first.AddrOf("tls-gateway-port"), f.clientTLS())
+	for shard := range f.shards() {
+		eventually(t, "a write through the gateway", func(ctx context.Context) error { return gateway.Set(ctx, f.key(shard, "k"), 1, 0).Err() })
 	}
 
 	probe := func(config *tls.Config) error {
@@ -191,6 +196,12 @@ func TestCertificatesChangeWithoutARestart(t *testing.T) {
 	must(t, expect(slices.Equal(popped.Val(), []string{"list", "element"}), "%v", popped))
 
 	must(t, node.Do(ctx, "CONFIG", "SET", "maxclients", "1").Err())
+	// Connections that never shake hands are displaced, and keep nobody from an answer.
+	var silent []net.Conn
+	for range 40 {
+		silent = append(silent, sendRaw(t, addr, ""))
+	}
+	readToEnd(t, silent[0])
 	conn, err := tls.DialWithDialer(&net.Dialer{Timeout: patience}, "tcp", addr, f.clientTLS())
 	must(t, err)
 	defer conn.Close()
