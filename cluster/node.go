@@ -151,7 +151,9 @@ func Open(c *config.Config, host Host, logger *zap.Logger) (_ *Node, err error) 
 	} else if n.Layout() != nil {
 		// A directory from another cluster must be noticed before it serves anybody.
 		if err = n.contactRound(contactInterval); err == nil {
-			n.catchUp()
+			if !n.catchUp(contactInterval) {
+				n.workers.Go(n.awaitCatchUp)
+			}
 			err = n.enact()
 		}
 		if err == nil {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -249,12 +250,21 @@ func isWithin(root, dir string) bool {
 	return rootErr == nil && dirErr == nil && strings.HasPrefix(dir+"/", strings.TrimSuffix(root, "/")+"/")
 }
 
-// catchUp asks the members for their layouts before a node serves, since a user may have been revoked while it was down.
-func (n *Node) catchUp() {
-	ctx, cancel := context.WithTimeout(n.ctx, contactInterval/2)
+// catchUp asks the members for their layouts, since a user may have been revoked while the node was down. It reports whether any other answered.
+func (n *Node) catchUp(timeout time.Duration) bool {
+	ctx, cancel := context.WithTimeout(n.ctx, timeout)
 	defer cancel()
-	inParallel(n.Layout().Members, func(member NodeID) bool {
+	others := without(slices.Clone(n.Layout().Members), n.id)
+	return len(others) == 0 || slices.Contains(inParallel(others, func(member NodeID) bool {
 		l, err := call[*Layout](ctx, n, member, layoutService, (*Layout)(nil))
-		return err == nil && n.noteLayout(l)
-	})
+		n.noteLayout(l)
+		return err == nil
+	}), true)
+}
+
+// awaitCatchUp keeps asking, which is quicker than gossip once a member can be reached.
+func (n *Node) awaitCatchUp() {
+	for n.ctx.Err() == nil && !n.catchUp(contactTimeout) {
+		time.Sleep(stewardTick)
+	}
 }

@@ -34,7 +34,10 @@ func outcome(t *testing.T, node *localcluster.Node, login, line string) string {
 	if err == nil && !reply.IsError() {
 		reply, err = c.Do(strings.Fields(line)...)
 	}
-	if must(t, err); reply.IsError() {
+	if err != nil { // a change of users may close the connection
+		return err.Error()
+	}
+	if reply.IsError() {
 		return strings.Fields(reply.Text)[0]
 	}
 	return reply.Text

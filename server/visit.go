@@ -93,6 +93,7 @@ func (c *conn) executeEntry(e *gateway.Entry, r *command.Request) {
 		c.turnAway(errStalled)
 	case e.Kind != gateway.Command:
 		c.executeTogether(e, r)
+	case (r.Keys > 0 || r.Spec.Flags&command.Write != 0) && !c.permits(r): // the guest's node may have missed a revocation
 	case (usesShard(r.Spec) || r.Keys > 0) && !c.takesTurn(r):
 	case e.Flags&gateway.MayBlock != 0:
 		c.executeBlocking(r)
