@@ -16,8 +16,6 @@ type DirectoryEntry struct {
 	ID    ShardID      `json:"id"`
 	Slots slots.Ranges `json:"slots"`
 	// Leader is HOST:PORT as a redirect would name it, or empty during an election.
-	Leader string `json:"leader"`
-	// IsLocal says that the leader is the node that was asked.
-	IsLocal     bool  `json:"local"`
-	BudgetBytes int64 `json:"budget_bytes"` // 0 means no limit
+	Leader      string `json:"leader"`
+	BudgetBytes int64  `json:"budget_bytes"` // 0 means no limit
 }

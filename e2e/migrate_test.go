@@ -357,10 +357,14 @@ func TestFollowingAppliesEachWriteOnceThroughFailoversAndMoves(t *testing.T) {
 	stop := keepWriting(t, from.client())
 	importing := to.follow(source)
 	importing.says("safe to cut over")
-	for _, node := range to.Nodes[:2] {
-		must(t, node.Restart())
-		to.healthy()
-	}
+	must(t, to.Nodes[0].Restart())
+	to.healthy()
+	to.Nodes[1].Pause()
+	to.Nodes[2].Pause()
+	time.Sleep(2 * time.Second) // so that the pieces on their way get -UNCERTAIN, and may yet commit
+	to.Nodes[1].Resume()
+	to.Nodes[2].Resume()
+	to.healthy()
 	to.grow(1)
 	to.healthy()
 	stop()

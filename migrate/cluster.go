@@ -55,7 +55,7 @@ func (c *Cluster) refresh(ctx context.Context) (r *routes, err error) {
 		}
 		for _, s := range r.Shards {
 			p := primary{slots: s.Slots}
-			if s.IsLocal { // which works behind a forwarded port too
+			if s.Leader != "" && len(r.Nodes) == 1 { // perhaps behind a forwarded port; with more nodes, addr may be a load balancer
 				p.addr = addr
 			} else if s.Leader != "" {
 				p.addr = named(s.Leader, addr)

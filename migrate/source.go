@@ -151,7 +151,7 @@ func (s *Source) locatePrimaries(ctx context.Context) (primaries []primary, err 
 }
 
 func (s *Source) askSlots(ctx context.Context, asked string) (primaries []primary, err error) {
-	ranges, err := s.at(asked).ClusterSlots(ctx).Result()
+	ranges, err := s.at(asked).ClusterSlots(ctx).Result() //nolint:staticcheck // CLUSTER SHARDS needs Redis 7
 	if err != nil {
 		return nil, err
 	}

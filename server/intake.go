@@ -64,7 +64,7 @@ func (c *conn) directory(*command.Request) {
 	for _, route := range routes.Shards {
 		entry := cluster.DirectoryEntry{ID: route.ID, Slots: route.Slots, BudgetBytes: route.BudgetBytes}
 		if route.Led {
-			entry.Leader, entry.IsLocal = addr(route.Leader), route.Leader == routes.Self
+			entry.Leader = addr(route.Leader)
 		}
 		d.Shards = append(d.Shards, entry)
 	}

@@ -98,7 +98,7 @@ func restoreCommand() *cobra.Command {
 		Args: cobra.ExactArgs(1),
 		RunE: runs(func(cmd *cobra.Command, args []string) error {
 			done, err := withCluster(cmd.Context(), &t, func(c *migrate.Cluster) (migrate.Result, error) {
-				return c.Restore(cmd.Context(), args[0], load.options(cmd), !skipsUsers)
+				return c.Restore(cmd.Context(), args[0], load.loadOptions(cmd), !skipsUsers)
 			})
 			if err != nil {
 				return err

@@ -23,7 +23,7 @@ func (l *loadFlags) addFlags(cmd *cobra.Command) {
 	cmd.Flags().Uint16Var(&l.db, "db", 0, "take only database `N`; in a sharded cluster it becomes database 0")
 }
 
-func (l *loadFlags) options(cmd *cobra.Command) migrate.Options {
+func (l *loadFlags) loadOptions(cmd *cobra.Command) migrate.Options {
 	options := migrate.Options{Merge: l.merge}
 	if cmd.Flags().Changed("db") {
 		options.DB = new(int(l.db))
@@ -82,7 +82,7 @@ func (f *importFlags) parseSource(arg string) (err error) {
 }
 
 func (f *importFlags) run(cmd *cobra.Command, args []string) error {
-	ctx, options := cmd.Context(), f.loadFlags.options(cmd)
+	ctx, options := cmd.Context(), f.loadOptions(cmd)
 	done, err := withCluster(ctx, &f.target, func(c *migrate.Cluster) (done migrate.Result, err error) {
 		if f.source == nil {
 			return c.ImportFiles(ctx, args[0], options)
