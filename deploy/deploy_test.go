@@ -29,6 +29,7 @@ func TestContainers(t *testing.T) {
 		if isInside(t) {
 			t.Run("sharded", testSharded)
 			t.Run("single shard", testSingleShard)
+			t.Run("tls", testTLS)
 			return
 		}
 		kube, saved := startLab(t, "kube"), filepath.Join(t.TempDir(), "image.tar")

@@ -4,12 +4,16 @@ package deploy
 
 import (
 	"crypto/rand"
+	"crypto/tls"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"flotilla/certs"
 	"flotilla/cluster"
 	"flotilla/drill/load"
 )
@@ -35,9 +39,16 @@ func (n *namespace) kubectl(t *testing.T, args ...string) string {
 }
 
 // install does what docs/deployment.md says, in a namespace that admits only restricted pods.
-func install(t *testing.T, name, manifests string) *namespace {
+// Given a directory of certificates, it adds them to the Secret and uses TLS.
+func install(t *testing.T, name, manifests, certDir string) *namespace {
 	n := &namespace{name: name}
 	n.access, n.movesAbout = load.Access{Password: rand.Text(), Timeout: 5 * time.Second}, true
+	secret := n.command("create", "secret", "generic", "flotilla", "--from-literal=password="+n.access.Password, "--from-literal=cluster-secret="+rand.Text())
+	if certDir != "" {
+		authority, err := certs.ReadAuthorities(filepath.Join(certDir, "ca.crt"))
+		must(t, err)
+		secret, n.access.TLS = append(secret, "--from-file="+certDir), &tls.Config{RootCAs: authority, ServerName: "flotilla"}
+	}
 	n.kubectl(t, "create", "namespace", name)
 	n.kubectl(t, "label", "namespace", name, "pod-security.kubernetes.io/enforce=restricted")
 	t.Cleanup(func() {
@@ -47,7 +58,7 @@ func install(t *testing.T, name, manifests string) *namespace {
 		}
 		n.kubectl(t, "delete", "--kustomize", manifests, "--wait=false")
 	})
-	n.kubectl(t, "create", "secret", "generic", "flotilla", "--from-literal=password="+n.access.Password, "--from-literal=cluster-secret="+rand.Text())
+	run(t, secret...)
 	n.kubectl(t, "apply", "--kustomize", manifests)
 	n.rolledOut(t)
 	service := n.kubectl(t, "get", "service/flotilla", "-o", "jsonpath={.spec.clusterIP}")
@@ -139,7 +150,7 @@ func (n *namespace) finished(t *testing.T, job string) (log string) {
 }
 
 func testSharded(t *testing.T) {
-	n := install(t, "sharded", "kubernetes")
+	n := install(t, "sharded", "kubernetes", "")
 	n.preload(t, 2_000_000)
 	n.survivesRestartsAndScaling(t)
 
@@ -169,11 +180,29 @@ func testSharded(t *testing.T) {
 }
 
 func testSingleShard(t *testing.T) {
-	n := install(t, "single", "kubernetes/single-shard")
+	n := install(t, "single", "kubernetes/single-shard", "")
 	if shards := n.healthy(t, 3).Shards; len(shards) != 1 {
 		t.Fatalf("the shards are %+v", shards)
 	}
 	n.preload(t, 200_000)
 	n.survivesRestartsAndScaling(t)
 	n.survives(t, "back up", 5, func(t *testing.T) { t.Log(n.backUp(t)) })
+}
+
+func testTLS(t *testing.T) {
+	t.Chdir(os.Getenv(treeVariable))
+	script(t, `mkdir mine keys
+		echo '{resources: [../deploy/kubernetes], components: [../deploy/kubernetes/tls]}' >mine/kustomization.yaml
+		openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -days 1 -subj /CN=flotilla \
+			-addext subjectAltName=DNS:flotilla -keyout keys/tls.key -out keys/tls.crt
+		cp keys/tls.crt keys/ca.crt`)
+	n := install(t, "tls", "mine", "keys")
+	n.preload(t, 20_000)
+	n.survives(t, "back up", 3, func(t *testing.T) { t.Log(n.backUp(t)) })
+	plain := load.Access{Password: n.access.Password, Timeout: time.Second}
+	for _, addr := range slices.Concat(n.entries, n.gateways) {
+		if _, err := plain.Do(t.Context(), addr, "PING"); err == nil {
+			t.Errorf("%s answers without TLS", addr)
+		}
+	}
 }
