@@ -124,7 +124,10 @@ func says(t *testing.T, logs, text string, times int) {
 
 func (n *namespace) survivesRestartsAndScaling(t *testing.T) {
 	n.restarts(t, "delete a pod", "delete", "pod/flotilla-0")
+	// Without the headless Service, DNS has only the old addresses, and then none.
+	n.kubectl(t, "delete", "service/flotilla-nodes")
 	n.restarts(t, "delete all pods", "delete", "pods", ownPods)
+	n.kubectl(t, "apply", "--filename", "kubernetes/sharded/services.yaml")
 	n.survives(t, "delete a pod and its volume", 3, func(t *testing.T) {
 		n.kubectl(t, "delete", "pvc/data-flotilla-0", "pod/flotilla-0")
 	})
