@@ -47,7 +47,7 @@ dist:
 		echo dist/$$name.tar.gz; \
 		GOOS=$${platform%-*} GOARCH=$${platform#*-} go build -ldflags=-s -o dist/$$name/flotilla ./cmd/flotilla; \
 		cp -R README.md docs deploy/systemd/flotilla.service dist/$$name; \
-		tar -czf dist/$$name.tar.gz --owner=0 --group=0 -C dist $$name; \
+		tar -czf dist/$$name.tar.gz -C dist $$name; \
 		rm -r dist/$$name; \
 	done
 	cd dist && shasum -a 256 *.tar.gz >SHA256SUMS
