@@ -215,7 +215,7 @@ func TestBackupsRotateAndRestoreUsersWithoutLockingOut(t *testing.T) {
 	must(t, err)
 	mentions(t, string(layout), "last_backup_unix")
 
-	to := prepareWith(t, sharded, localcluster.Options{Password: "target"})
+	to := prepareWith(t, alone, localcluster.Options{Password: "target"})
 	must(t, to.Start())
 	to.healthy()
 	to.do(words("ACL SETUSER admin on >new ~* +@all")...)
