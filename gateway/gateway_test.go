@@ -73,9 +73,10 @@ func send(l *Link, requests string) func() (Outcome, string) {
 	var round Round
 	round.Begin()
 	l.Send((&Frame{Entries: []Entry{{Requests: []byte(requests)}}}).Append(nil), &e, &round)
-	over := round.End()
+	round.End()
 	return func() (Outcome, string) {
-		<-over
+		for !round.Wait() {
+		}
 		return e.Outcome(), string(e.Answer)
 	}
 }

@@ -87,6 +87,7 @@ func (ls *Links) Close() {
 }
 
 func (ls *Links) run(l *Link, node string, generation uint64) {
+	go l.nudge()
 	ctx, cancel := context.WithTimeout(context.Background(), dialTimeout)
 	conn, err := ls.front.Dial(ctx, node, generation)
 	cancel()
@@ -98,9 +99,12 @@ func (ls *Links) run(l *Link, node string, generation uint64) {
 	if l.close(); err == nil {
 		ls.front.Lose(l)
 	}
-	for _, e := range l.unanswered { // nobody adds to a closed link's
+	l.mu.Lock()
+	for _, e := range l.unanswered {
 		e.finish(outcome)
 	}
+	clear(l.unanswered)
+	l.mu.Unlock()
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	if ls.byNode[node] == l {
@@ -130,6 +134,17 @@ func (l *Link) Send(frame []byte, e *Exchange, round *Round) {
 	l.lastID++
 	l.unanswered[l.lastID] = e
 	l.sendLocked(frameMessage, l.lastID, frame)
+}
+
+// nudge wakes those who wait for the link at every tick, which spares each round a timer.
+func (l *Link) nudge() {
+	for ticks := time.Tick(tick); !l.IsLost(); <-ticks {
+		l.mu.Lock()
+		for _, e := range l.unanswered {
+			e.round.wake()
+		}
+		l.mu.Unlock()
+	}
 }
 
 // receive returns, when the link ends, what became of the frames that have no answer.
@@ -205,26 +220,42 @@ func (e *Exchange) finish(outcome Outcome) {
 // Round is the frames that one goroutine sends together, so that it is woken once for all of them. The zero Round is ready to Begin.
 type Round struct {
 	pending atomic.Int32
-	over    chan struct{}
+	woken   chan struct{}
 }
 
 // Begin comes before a round's first Send.
 func (r *Round) Begin() {
-	if r.over == nil {
-		r.over = make(chan struct{}, 1)
+	if r.woken == nil {
+		r.woken = make(chan struct{}, 1)
+	}
+	select {
+	case <-r.woken: // left by the last round
+	default:
 	}
 	r.pending.Store(1)
 }
 
-// End comes after its last. The channel delivers one value, which must be taken, when no frame is Pending any more.
-// That is soon after a node has fallen silent, but a node that is merely slow is waited for.
-func (r *Round) End() <-chan struct{} {
-	r.leave()
-	return r.over
+// End comes after its last.
+func (r *Round) End() { r.pending.Add(-1) }
+
+// Wait returns true when no frame is Pending any more, and false now and then before that. A round
+// is over soon after a node has fallen silent, but a node that is merely slow is waited for.
+func (r *Round) Wait() (isOver bool) {
+	if r.pending.Load() > 0 {
+		<-r.woken
+	}
+	return r.pending.Load() == 0
 }
 
 func (r *Round) leave() {
 	if r.pending.Add(-1) == 0 {
-		r.over <- struct{}{}
+		r.wake()
+	}
+}
+
+func (r *Round) wake() {
+	select {
+	case r.woken <- struct{}{}:
+	default:
 	}
 }

@@ -122,8 +122,13 @@ func (w *wire) writeLoop() {
 		case <-w.closed:
 			return
 		}
-		runtime.Gosched() // so that the other clients that are ready add their messages first
+		// The other clients that are ready add their messages first.
 		w.mu.Lock()
+		for gathered := 0; gathered < len(w.queue) && len(w.queue) < readBufferBytes; w.mu.Lock() {
+			gathered = len(w.queue)
+			w.mu.Unlock()
+			runtime.Gosched()
+		}
 		batch, w.queue, w.noteBytes = w.queue, Recycle(batch), 0
 		w.mu.Unlock()
 		if _, err := w.conn.Write(batch); err != nil {

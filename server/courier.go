@@ -11,8 +11,6 @@ import (
 )
 
 const (
-	// When a shard takes this long, the replies before the first of its own go ahead.
-	slowShardAfter = 10 * time.Millisecond
 	// slowNodeAfter bounds the wait for a node that need only be told something.
 	slowNodeAfter = 500 * time.Millisecond
 	// With this many bytes of replies waiting for an earlier one, only that one's shard is asked for more.
@@ -22,12 +20,11 @@ const (
 // courier takes a connection's errands to their shards, in rounds, until each has its reply.
 type courier struct {
 	round   gateway.Round
-	over    <-chan struct{} // of the round that is under way, if one is
-	parcels []*parcel       // of that round; those beyond the length are spare
-	rounds  int             // so far, for these errands
+	isOut   bool      // a round is under way
+	parcels []*parcel // of that round; those beyond the length are spare
+	rounds  int       // so far, for these errands
 	frame   gateway.Frame
 	encoded []byte
-	slow    *time.Timer
 
 	// The replies are put together in merged. It has those of the errands before next, and conn.reply up to copied.
 	merged       []byte
@@ -70,8 +67,8 @@ func (c *conn) sendErrands() {
 		}
 		p.link.Send(c.pack(p), &p.Exchange, &k.round)
 	}
-	k.over = k.round.End()
-	k.rounds++
+	k.round.End()
+	k.isOut, k.rounds = true, k.rounds+1
 }
 
 func (k *courier) parcelFor(route *cluster.Route) *parcel {
@@ -176,31 +173,14 @@ func (c *conn) finishErrands() {
 // With maySend, the replies that are ready do not wait for a slow shard.
 func (c *conn) awaitRound(maySend bool) (hasProgressed bool) {
 	k := &c.forwarding.courier
-	if k.over == nil {
-		return false
-	}
-	var slow <-chan time.Time
-	if maySend && (len(k.parcels) > 1 || len(c.reply.Buf) > 0) {
-		if k.slow == nil {
-			k.slow = time.NewTimer(slowShardAfter)
-		}
-		k.slow.Reset(slowShardAfter)
-		defer k.slow.Stop()
-		slow = k.slow.C
-	}
-	for k.over != nil {
-		select {
-		case <-k.over:
-			k.over = nil
-		case <-slow:
-			k.slow.Reset(slowShardAfter)
-		}
+	for k.isOut {
+		k.isOut = !k.round.Wait()
 		for _, p := range k.parcels {
 			if !p.isOpened && p.Outcome() != gateway.Pending {
 				hasProgressed = c.unpack(p) || hasProgressed
 			}
 		}
-		if k.over != nil {
+		if k.isOut && maySend {
 			c.mergeReplies()
 			c.sendMerged()
 		}
@@ -344,15 +324,15 @@ func (c *conn) sendMerged() {
 	c.closed = c.closed || c.out.aborted
 	isGone := c.out.aborted
 	c.out.mu.Unlock()
-	if k.merged = k.merged[:0]; isGone && k.over == nil {
+	if k.merged = k.merged[:0]; isGone && !k.isOut {
 		c.refuseErrands(true)
 	} else if isBehind {
 		c.awaitReader()
 	}
 }
 
-// askLinks sends one entry on each of some links. The reply is nil for one that gave none, or none before giveUp.
-func (c *conn) askLinks(links []*gateway.Link, entry gateway.Entry, giveUp <-chan time.Time) (replies [][]byte) {
+// askLinks sends one entry on each of some links. The reply is nil for one that gave none, or none within patience, unless that is 0.
+func (c *conn) askLinks(links []*gateway.Link, entry gateway.Entry, patience time.Duration) (replies [][]byte) {
 	c.settle()
 	f, exchanges := c.newFrame(), make([]gateway.Exchange, len(links))
 	f.Entries = append(f.Entries, entry)
@@ -363,9 +343,8 @@ func (c *conn) askLinks(links []*gateway.Link, entry gateway.Entry, giveUp <-cha
 		link.Send(encoded, &exchanges[i], &round)
 	}
 	c.stopClock()
-	select {
-	case <-round.End():
-	case <-giveUp:
+	round.End()
+	for began := time.Now(); !round.Wait() && (patience == 0 || time.Since(began) < patience); {
 	}
 	c.resumeClock(time.Now())
 	replies = make([][]byte, len(links))
@@ -378,7 +357,7 @@ func (c *conn) askLinks(links []*gateway.Link, entry gateway.Entry, giveUp <-cha
 }
 
 // askOtherNodes runs a command that needs no shard on each other node that is up, and returns the replies that came.
-func (c *conn) askOtherNodes(giveUp <-chan time.Time, args ...[]byte) [][]byte {
-	replies := c.askLinks(c.server.linksToOthers(), gateway.Entry{Requests: gateway.AppendRequest(nil, args...)}, giveUp)
+func (c *conn) askOtherNodes(patience time.Duration, args ...[]byte) [][]byte {
+	replies := c.askLinks(c.server.linksToOthers(), gateway.Entry{Requests: gateway.AppendRequest(nil, args...)}, patience)
 	return slices.DeleteFunc(replies, func(reply []byte) bool { return reply == nil })
 }

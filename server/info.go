@@ -264,7 +264,7 @@ func (c *conn) infoKeyspace(t *infoText) {
 		}
 	}
 	if c.spansShards() && c.forwards() && !c.inAtomic {
-		for _, reply := range c.askOtherNodes(nil, []byte("info"), []byte("keyspace")) {
+		for _, reply := range c.askOtherNodes(0, []byte("info"), []byte("keyspace")) {
 			for line := range strings.Lines(string(gateway.Text(reply))) {
 				var db shard.DatabaseSummary
 				if _, err := fmt.Sscanf(line, "db%d:keys=%d,expires=%d,avg_ttl=%f", &db.Index, &db.Keys, &db.Expiring, &db.TotalTTLMs); err == nil {

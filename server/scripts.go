@@ -68,7 +68,7 @@ func scriptHandlers() map[string]handler {
 // useScriptCache is SCRIPT LOAD, EXISTS and FLUSH. Where commands are forwarded, the client's next one may reach any node.
 func (c *conn) useScriptCache(r *command.Request) {
 	if c.forwards() && !c.inAtomic && r.Spec.Name != "script|exists" {
-		c.askOtherNodes(time.After(slowNodeAfter), r.Args...)
+		c.askOtherNodes(slowNodeAfter, r.Args...)
 	}
 	c.server.scripts.cache.Execute(r, &c.reply)
 }
@@ -233,7 +233,7 @@ func (c *conn) killScript(r *command.Request, isFunction bool) {
 	if slowest, _ := c.server.slowestScript(nil); slowest != nil {
 		refusal = slowest.Kill(isFunction)
 	} else if c.forwards() && !c.inAtomic {
-		for _, reply := range c.askOtherNodes(nil, r.Args...) {
+		for _, reply := range c.askOtherNodes(0, r.Args...) {
 			if !bytes.HasPrefix(reply, []byte("-NOTBUSY")) {
 				c.reply.Buf = append(c.reply.Buf, reply...)
 				return

@@ -1,8 +1,6 @@
 package server
 
 import (
-	"time"
-
 	"flotilla/gateway"
 	"flotilla/shard"
 )
@@ -20,7 +18,7 @@ func (t *tracker) announce(c *conn) {
 		note.Kind = gateway.Track
 	}
 	if t.server.links.Track(note); c.tracking.broadcast && !c.inAtomic {
-		c.askOtherNodes(time.After(slowNodeAfter), []byte("ping")) // so that they have heard before the client does
+		c.askOtherNodes(slowNodeAfter, []byte("ping")) // so that they have heard before the client does
 	}
 }
 

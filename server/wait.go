@@ -117,7 +117,7 @@ func (c *conn) safety(isOnDisk, asksReplicas bool) safety {
 		return s
 	}
 	options := strings.Join(namesOf([]named{{"disk", isOnDisk}, {"ask", asksReplicas}}), " ")
-	for i, reply := range c.askLinks(links, gateway.Entry{Kind: gateway.Copies, Requests: gateway.AppendRequest(nil, []byte(options))}, nil) {
+	for i, reply := range c.askLinks(links, gateway.Entry{Kind: gateway.Copies, Requests: gateway.AppendRequest(nil, []byte(options))}, 0) {
 		if n := slices.Collect(gateway.Elements(reply)); len(n) == 4 {
 			s = s.and(safety{gateway.Int(n[0]) != 0, gateway.Int(n[1]) != 0, gateway.Int(n[2]) != 0, gateway.Int(n[3])})
 		} else if i < len(asked) { // the node has gone; a write that it acknowledged after the commit is on a majority
