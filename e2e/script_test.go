@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"testing"
 )
 
@@ -68,12 +69,12 @@ func TestAShutdownKeepsNothingOfAnEndlessScript(t *testing.T) {
 	inShapes(t, []shape{alone, singleShard}, func(t *testing.T, sh shape) {
 		start(t, sh).play(func(s *scene) {
 			leader := s.leader(0)
-			runner := s.dial(leader, 2)
+			runner := s.dial(s.Nodes[rand.IntN(len(s.Nodes))], 2) // the leader, or one that forwards
 			runner.send("SET k before").gets("+OK")
 			runner.send("EVAL", "redis.call('set', 'k', 'during') while true do end", "0")
 			s.dial(leader, 2).getsEventually("FUNCTION KILL", "-UNKILLABLE ...")
 			s.check(leader.Terminate(patiently(t)))
-			runner.gets("-...")
+			runner.gets("-ERR The script was ended...")
 			s.check(leader.Start())
 			s.healthy()
 			if got := s.do("GET", "k").Val(); got != "before" {

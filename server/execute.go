@@ -24,6 +24,7 @@ const (
 	errStalled   = "CLUSTERDOWN The shard cannot commit at present"
 	errPartial   = "UNCERTAIN The transaction's writes to keys were lost in a failover, but its other commands took effect"
 	errNotRun    = "ERR The command did not happen, because its shard could not commit; later ones in the pipeline may have"
+	errEnded     = "ERR The script was ended because its node is shutting down, and none of its writes were kept"
 	errNonLocal  = "ERR Script attempted to access a non local key in a cluster node"
 )
 
@@ -45,6 +46,8 @@ type stakes struct {
 	watched bool // it is a transaction under WATCH
 	// outlastsShard says that it changed something that no shard holds, such as a function library.
 	outlastsShard bool
+	// wasEnded says that a shutdown cut its script short. Run again, that might hold up the next leader for ever.
+	wasEnded bool
 }
 
 func (c *conn) accessFor(flags command.Flags) shard.Access {
@@ -208,6 +211,9 @@ func refusalFor(err error) string {
 }
 
 func (c *conn) redirect(slot slots.Slot, leader *cluster.Member) string {
+	if c.face == gatewayFace { // the leadership has moved on since isElsewhere
+		return errStalled
+	}
 	if c.settings.ClusterEnabled {
 		return fmt.Sprintf("MOVED %d %s:%d", slot, c.endpoint(leader), c.port(leader))
 	}
@@ -336,6 +342,8 @@ func (c *conn) writeVerdict(out *resp.Writer, p pendingReply, err error) (isFina
 		out.Error(errUncertain)
 	case p.outlastsShard:
 		out.Error(errPartial)
+	case p.wasEnded:
+		out.Error(errEnded)
 	case p.watched: // sent again as it is, it would run without its watch
 		out.NullArray()
 	default:

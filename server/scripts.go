@@ -137,6 +137,7 @@ func (c *conn) eval(r *command.Request) {
 		s.scripts.running.Add(-1)
 		runner.startedAt.Store(0)
 		if c.inScript, c.session.DB, c.state.readOnly = false, db, readOnly; runner.aborted.Swap(false) {
+			c.stakes.wasEnded = true
 			c.run.Abandon()
 		}
 	})
