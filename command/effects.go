@@ -40,7 +40,7 @@ func (e *Effects) End(m Mark) {
 func (e *Effects) Append(db int, args [][]byte, raw []byte) {
 	e.enter(db)
 	if raw != nil {
-		e.Buf = append(e.Buf, raw...)
+		e.Buf = append(resp.Grow(e.Buf, len(raw)), raw...)
 		return
 	}
 	w := resp.Writer{Buf: e.Buf}

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"io"
 	"math"
-	"sync"
 )
 
 // Redis's limits on requests.
@@ -25,17 +24,12 @@ const (
 const (
 	minBufferBytes    = 4 << 10
 	steadyBufferBytes = 64 << 10
-	pooledBufferBytes = 8 << 20
 
 	// argBytes is what the Reader spends on each argument beside its text.
 	argBytes = 40
 	// steadyArgs is the room for arguments that is kept between reads.
 	steadyArgs = 8 << 10
 )
-
-// largeBuffers saves a client that sends large values from growing a buffer for
-// each, without tying one to a connection that has gone idle.
-var largeBuffers sync.Pool
 
 // ErrBufferLimit means that a client has sent more than MaxBufferBytes of
 // requests that are incomplete or not yet taken.
@@ -123,10 +117,8 @@ func (r *Reader) makeRoom() {
 	r.args = r.args[:0]
 	if size != cap(r.buf) {
 		old := r.buf
-		r.buf, r.args = append(newBuffer(size), unread...), nil
-		if steadyBufferBytes < cap(old) && cap(old) <= pooledBufferBytes && size < cap(old) {
-			largeBuffers.Put(&old)
-		}
+		r.buf, r.args = append(NewBuffer(size), unread...), nil
+		Recycle(old)
 	} else if r.start > 0 {
 		r.buf = append(r.buf[:0], unread...)
 	}
@@ -134,15 +126,6 @@ func (r *Reader) makeRoom() {
 	if len(r.spans) == 0 && cap(r.spans) > steadyArgs {
 		r.spans = nil
 	}
-}
-
-func newBuffer(size int) []byte {
-	if size > steadyBufferBytes {
-		if pooled, ok := largeBuffers.Get().(*[]byte); ok && cap(*pooled) >= size {
-			return (*pooled)[:0]
-		}
-	}
-	return make([]byte, 0, size)
 }
 
 // Next returns the next request, or nil args if no whole one is buffered. raw is

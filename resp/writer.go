@@ -6,7 +6,6 @@
 package resp
 
 import (
-	"slices"
 	"strconv"
 
 	"github.com/tidwall/redcon"
@@ -73,7 +72,7 @@ func (w *Writer) Int(n int64) { w.line(':', n) }
 func (w *Writer) Bulk(b []byte) {
 	if w.hasRoom() {
 		w.header('$', len(b))
-		w.Buf = append(w.Buf, b...)
+		w.Buf = append(Grow(w.Buf, len(b)+2), b...)
 		w.Buf = append(w.Buf, '\r', '\n')
 	}
 }
@@ -95,7 +94,7 @@ func (w *Writer) BulkSpace(n int) []byte {
 	}
 	w.header('$', n)
 	from := len(w.Buf)
-	w.Buf = append(slices.Grow(w.Buf, n+2)[:from+n], '\r', '\n')
+	w.Buf = append(Grow(w.Buf, n+2)[:from+n], '\r', '\n')
 	return w.Buf[from : from+n]
 }
 

@@ -74,9 +74,8 @@ func (b *blockedClient) Claim() bool {
 func (b *blockedClient) Release() {
 	b.out.mu.Lock()
 	defer b.out.mu.Unlock()
-	if b.out.claimed = false; !b.out.profile.busy {
-		b.out.sendHeldLocked()
-	}
+	b.out.claimed = false
+	b.out.sendHeldIfIdleLocked()
 }
 
 // beginBlocking sends the replies so far, and lets pushes through.

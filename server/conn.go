@@ -194,6 +194,7 @@ func (c *conn) handleBatch() (more bool) {
 
 func (c *conn) setBusy() {
 	c.out.mu.Lock()
+	c.out.sendHeldIfIdleLocked()
 	c.out.profile.busy = true
 	c.out.mu.Unlock()
 }
@@ -210,16 +211,19 @@ func (c *conn) flush(staysBusy bool) {
 	o := &c.out
 	o.mu.Lock()
 	c.publishProfileLocked(staysBusy)
-	o.sendLocked(c.reply.Buf)
+	if replies := c.reply.Buf; cap(replies) > keptReplyBytes {
+		c.reply.Buf = nil
+		o.giveLocked(replies)
+	} else {
+		c.reply.Buf = replies[:0]
+		o.sendLocked(replies)
+	}
 	o.sendHeldLocked()
 	isBehind := o.queuedBytes > 0
 	c.closed = c.closed || o.aborted
 	o.mu.Unlock()
 
-	if c.reply.Buf, c.replyStart = c.reply.Buf[:0], 0; cap(c.reply.Buf) > keptReplyBytes && !staysBusy {
-		c.reply.Buf = nil
-	}
-	if isBehind {
+	if c.replyStart = 0; isBehind {
 		c.awaitReader()
 	}
 }
@@ -242,6 +246,7 @@ func (c *conn) close() {
 		c.notify(known.link, gateway.Forget)
 	}
 	c.server.forget(c)
+	c.setBusy() // which sends the last pushes
 	c.out.awaitRoom(0, lingerOnClose)
 	c.out.abort()
 }

@@ -122,6 +122,9 @@ func (c *conn) trim() {
 	if len(c.reply.Buf) == 0 {
 		c.reply.Buf = nil
 	}
+	c.out.mu.Lock()
+	c.out.heldPushes = slices.Clone(c.out.heldPushes)
+	c.out.mu.Unlock()
 	c.batch, c.keys, c.pending = nil, nil, nil
 	c.forwarding.errands, c.forwarding.used, c.forwarding.courier = nil, nil, courier{}
 	c.intake = intake{staged: c.intake.staged}

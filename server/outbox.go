@@ -3,13 +3,13 @@ package server
 import (
 	"bytes"
 	"cmp"
-	"net"
 	"sync"
 	"time"
 
 	"go.uber.org/zap"
 
 	"flotilla/config"
+	"flotilla/resp"
 )
 
 const (
@@ -31,7 +31,7 @@ type outbox struct {
 	stuckAt chan struct{} // the progress that the connection gave up waiting for
 
 	mu          sync.Mutex
-	queue       net.Buffers
+	queue       []block
 	queuedBytes int64
 	progress    chan struct{} // non-nil while the goroutine runs; closed and replaced after each write
 	overSince   time.Time     // when the queue passed the soft limit
@@ -39,6 +39,7 @@ type outbox struct {
 	// While the connection is busy, pushes wait behind its replies. An invalidation
 	// that overtook the reply that it invalidates would leave that cached for good.
 	heldPushes []byte
+	isDue      bool // the pusher will come by
 	claimed    bool // a shard is serving its blocked command, which counts as busy
 	profile    profile
 	unblocked  unblocking
@@ -47,55 +48,60 @@ type outbox struct {
 	trimmedAt time.Time
 }
 
+// block is unread output. buffer, unless nil, is what it lies in, to be recycled when it has gone.
+type block struct{ bytes, buffer []byte }
+
 // sendLocked writes replies, which the caller may reuse afterwards.
 func (o *outbox) sendLocked(replies []byte) {
-	if len(replies) == 0 || o.aborted {
+	rest := o.tryWriteLocked(replies)
+	if len(rest) == 0 {
 		return
+	}
+	const coalescedBytes = 64 << 10
+	if last := len(o.queue) - 1; last >= 0 && o.queue[last].buffer == nil && len(o.queue[last].bytes)+len(rest) <= coalescedBytes {
+		o.queue[last].bytes = append(o.queue[last].bytes, rest...)
+	} else {
+		o.queue = append(o.queue, block{bytes: bytes.Clone(rest)})
+	}
+	o.noteQueuedLocked(len(rest))
+}
+
+// giveLocked is sendLocked for a large buffer, which the caller gives up.
+func (o *outbox) giveLocked(replies []byte) {
+	if o.progress != nil || len(replies) < cap(replies)/4 { // a client that is behind must not hold more than it is charged for
+		o.sendLocked(replies)
+	} else if rest := o.tryWriteLocked(replies); len(rest) > 0 {
+		o.queue = append(o.queue, block{rest, replies})
+		o.noteQueuedLocked(len(rest))
+		return
+	}
+	resp.Recycle(replies)
+}
+
+// tryWriteLocked writes what the socket takes at once, and returns what must be queued.
+func (o *outbox) tryWriteLocked(replies []byte) (rest []byte) {
+	if len(replies) == 0 || o.aborted {
+		return nil
 	}
 	const exemptBytes = 16 << 10 // as in Redis, more counts against the hard limit even if the socket would take it
 	if len(replies) > exemptBytes {
 		if hardBytes := o.limitLocked().HardBytes; hardBytes > 0 && int64(len(replies)) >= hardBytes {
 			o.dropLocked("client-output-buffer-limit")
-			return
+			return nil
 		}
 	}
 	o.server.stats.outputBytes.Add(int64(len(replies)))
 	if o.progress == nil {
 		replies = o.socket.tryWrite(replies)
 	}
-	o.enqueueLocked(replies)
+	if len(replies) == 0 || !o.admitLocked(len(replies)) {
+		return nil
+	}
+	return replies
 }
 
-func (o *outbox) sendHeldLocked() {
-	if pushes := o.heldPushes; pushes != nil && !o.claimed {
-		o.heldPushes = nil
-		o.sendLocked(pushes)
-	}
-}
-
-// push queues a message from any goroutine.
-func (o *outbox) push(message []byte) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if !o.profile.busy && !o.claimed {
-		o.server.stats.outputBytes.Add(int64(len(message)))
-		o.enqueueLocked(message)
-	} else if o.admitLocked(len(message)) {
-		o.heldPushes = append(o.heldPushes, message...)
-	}
-}
-
-func (o *outbox) enqueueLocked(b []byte) {
-	if len(b) == 0 || !o.admitLocked(len(b)) {
-		return
-	}
-	const coalescedBytes = 64 << 10
-	if last := len(o.queue) - 1; last >= 0 && len(o.queue[last])+len(b) <= coalescedBytes {
-		o.queue[last] = append(o.queue[last], b...)
-	} else {
-		o.queue = append(o.queue, bytes.Clone(b))
-	}
-	o.setQueuedLocked(o.queuedBytes + int64(len(b)))
+func (o *outbox) noteQueuedLocked(moreBytes int) {
+	o.setQueuedLocked(o.queuedBytes + int64(moreBytes))
 	if o.progress == nil {
 		o.progress = make(chan struct{})
 		go o.drain()
@@ -142,16 +148,18 @@ func (o *outbox) drain() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	for len(o.queue) > 0 {
+		const stepBytes = pacedOutputBytes / 8
 		next := o.queue[0]
-		if o.queue[0] = nil; len(next) > pacedOutputBytes/8 {
-			next, o.queue[0] = next[:pacedOutputBytes/8], next[pacedOutputBytes/8:]
+		if len(next.bytes) > stepBytes {
+			o.queue[0].bytes, next = next.bytes[stepBytes:], block{bytes: next.bytes[:stepBytes]}
 		} else {
-			o.queue = o.queue[1:]
+			o.queue[0], o.queue = block{}, o.queue[1:]
 		}
 		o.mu.Unlock()
-		_, err := o.socket.Write(next)
+		_, err := o.socket.Write(next.bytes)
+		resp.Recycle(next.buffer)
 		o.mu.Lock()
-		if o.setQueuedLocked(o.queuedBytes - int64(len(next))); err != nil {
+		if o.setQueuedLocked(o.queuedBytes - int64(len(next.bytes))); err != nil {
 			o.abortLocked()
 		}
 		close(o.progress)

@@ -54,6 +54,7 @@ type Server struct {
 	commands    *observe.Commands
 	slowLog     observe.SlowLog
 	unread      unreadOutput
+	pusher      pusher
 	broker      broker
 	tracker     tracker
 	monitors    monitors

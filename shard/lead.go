@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"flotilla/raft"
+	"flotilla/resp"
 )
 
 // keptBufferBytes bounds the effects buffer that is kept for the next batch.
@@ -59,8 +60,10 @@ func (s *Shard) lead(term raft.Term, deposed <-chan struct{}) (again bool) {
 			return true
 		}
 		var chunks []chunk
+		var effects []byte
 		if s.isDueToCut(&pace) {
-			at, effects := s.cut()
+			var at position
+			at, effects = s.cut()
 			chunks = slices.Collect(chunksOf(at, effects, s.own.flying.ownership))
 		}
 		if report := s.takeUseReport(); report != nil {
@@ -72,6 +75,9 @@ func (s *Shard) lead(term raft.Term, deposed <-chan struct{}) (again bool) {
 			if s.group.Propose(term, c.encode()) != nil {
 				return false
 			}
+		}
+		if cap(effects) > keptBufferBytes {
+			resp.Recycle(effects)
 		}
 	}
 }
