@@ -226,6 +226,16 @@ func buffered(conn net.Conn) *bufferedConn {
 
 func (c *bufferedConn) Read(b []byte) (int, error) { return c.in.Read(b) }
 
+// Bare returns the TCP connection under a call that has just been made or accepted, if it can be used in the call's place.
+func Bare(call net.Conn) (_ *net.TCPConn, ok bool) {
+	c, ok := call.(*bufferedConn)
+	if !ok || c.in.Buffered() > 0 {
+		return nil, false
+	}
+	tcp, ok := c.Conn.(*net.TCPConn)
+	return tcp, ok
+}
+
 func (c *bufferedConn) readLine(into any) error {
 	line, err := c.in.ReadSlice('\n')
 	if err != nil {

@@ -16,7 +16,27 @@ import (
 type front Server
 
 func (f *front) Dial(ctx context.Context, node string, generation uint64) (net.Conn, error) {
-	return f.node.DialLink(ctx, cluster.NodeID(node), strconv.FormatUint(generation, 10))
+	conn, err := f.node.DialLink(ctx, cluster.NodeID(node), strconv.FormatUint(generation, 10))
+	return quicken(conn), err
+}
+
+// linkSocket is a link without TLS, with the cheap reads and writes of a client's socket.
+type linkSocket struct{ *socket }
+
+func quicken(call net.Conn) net.Conn {
+	if tcp, ok := peer.Bare(call); ok {
+		return linkSocket{newSocket(tcp)}
+	}
+	return call
+}
+
+func (s linkSocket) Write(b []byte) (int, error) {
+	rest := s.tryWrite(b)
+	if len(rest) == 0 {
+		return len(b), nil
+	}
+	n, err := s.Conn.Write(rest)
+	return len(b) - len(rest) + n, err
 }
 
 func (f *front) Hear(note gateway.Note) {
@@ -42,7 +62,7 @@ func (s *Server) AcceptLink(hello peer.Hello) (serve func(net.Conn), refusal err
 		return nil, errors.New("this node takes no commands at present")
 	}
 	return func(conn net.Conn) {
-		s.back.Serve(conn, gateway.Caller{Node: hello.From, Process: hello.Process, Generation: generation}, func(link *gateway.Inbound) gateway.Host {
+		s.back.Serve(quicken(conn), gateway.Caller{Node: hello.From, Process: hello.Process, Generation: generation}, func(link *gateway.Inbound) gateway.Host {
 			return &guests{
 				server: s, link: link, conn: conn, isOwn: hello.From == hello.To,
 				idBase: guestBit | shard.ClientID(s.linksAccepted.Add(1))<<guestIDBits, byClient: map[uint64]*guest{},
