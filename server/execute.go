@@ -108,7 +108,10 @@ func (c *conn) execute(r *command.Request) {
 
 // await makes the present command's reply wait for the open run's ticket.
 func (c *conn) await(slot slots.Slot, at stakes) {
-	c.pending = append(c.pending, pendingReply{start: c.replyStart, end: len(c.reply.Buf), slot: slot, stakes: at})
+	// Set in place: copying a struct that was just built would wait for the command's stores to miss the cache.
+	c.pending = append(c.pending, pendingReply{})
+	p := &c.pending[len(c.pending)-1]
+	p.start, p.end, p.slot, p.stakes = c.replyStart, len(c.reply.Buf), slot, at
 }
 
 // enter has a run open on the shard of slot, or else replies with the reason.

@@ -1,6 +1,9 @@
 package server
 
-import "sync"
+import (
+	"runtime"
+	"sync"
+)
 
 const (
 	// Whoever brings a connection's waiting pushes to this size sends them, so that the pusher cannot be outrun.
@@ -62,6 +65,7 @@ func (p *pusher) add(o *outbox) {
 func (p *pusher) run() {
 	var round []*outbox
 	for {
+		runtime.Gosched() // publishers that are ready go first
 		p.mu.Lock()
 		round, p.due = p.due, round[:0]
 		p.isRunning = len(round) > 0

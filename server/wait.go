@@ -50,7 +50,11 @@ func (c *conn) waitForCopies(r *command.Request) {
 		return
 	}
 
-	c.settle()
+	if c.settle(); !c.inAtomic {
+		for local, written := range c.lastWrites {
+			local.Hurry(written)
+		}
+	}
 	deadline := time.Now().Add(timeout)
 	s := c.safety(withLocal, false)
 	isDone := func() bool { return s.mayBeLost || !s.isPending && (max(s.followers, 0) >= wanted || s.isFinal) }

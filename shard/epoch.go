@@ -158,7 +158,7 @@ func (s *Shard) resolveOwn(verdict error) {
 // commitFlying releases the replies that waited for the flying batch.
 func (s *Shard) commitFlying(index raft.Index) {
 	batch := s.own.flying
-	s.own.flying, s.own.awaitedRuns = nil, batch.runs+s.own.open.runs
+	s.own.flying, s.own.awaitedRuns = nil, max(batch.runs+s.own.open.runs, 1)
 	for _, committed := range batch.onCommit {
 		committed()
 	}
@@ -171,6 +171,16 @@ func (s *Shard) commitFlying(index raft.Index) {
 		s.own.open = s.own.open.reopened()
 	}
 	s.wakeProposer()
+}
+
+// Hurry has the open batch proposed at once, for a client that waits for a write which it did not wait for at first.
+func (s *Shard) Hurry(t *Ticket) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.own != nil && s.own.open == t {
+		t.urgent = true
+		s.wakeProposer()
+	}
 }
 
 // FollowersWith counts the followers that are known to have a committed ticket's batch on disk. Given nil, it counts those that are live.

@@ -5,6 +5,8 @@ import "time"
 const (
 	// maxLinger bounds the wait for a batch to fill.
 	maxLinger = time.Millisecond
+	// A batch that no reply waits for, as with durability async, lingers this many times over.
+	unawaitedLingers = 5
 	// A batch of this size has spread the cost of a round thinly enough.
 	ampleBatchBytes = 128 << 10
 )
@@ -16,7 +18,7 @@ const (
 type pacer struct {
 	timer     *time.Timer
 	lingering bool
-	expired   bool
+	lingers   int // that have run out
 }
 
 func (p *pacer) timeUp() <-chan time.Time {
@@ -26,14 +28,18 @@ func (p *pacer) timeUp() <-chan time.Time {
 	return p.timer.C
 }
 
-func (p *pacer) expire() { p.expired = true }
+func (p *pacer) expire() {
+	p.lingers++
+	p.timer.Reset(maxLinger)
+}
 
 // isDue is called, under the lock, whenever no batch is flying and something has changed.
 func (p *pacer) isDue(e *epoch, hasWork bool, sizeBytes int) bool {
 	if !hasWork {
 		return false
 	}
-	if !p.expired && !e.open.urgent && e.open.runs < e.awaitedRuns && sizeBytes < ampleBatchBytes {
+	isLate := p.lingers >= unawaitedLingers || p.lingers > 0 && e.open.runs > 0
+	if !isLate && !e.open.urgent && e.open.runs < e.awaitedRuns && sizeBytes < ampleBatchBytes {
 		if p.timer == nil {
 			p.timer = time.NewTimer(maxLinger)
 		} else if !p.lingering {
@@ -45,6 +51,6 @@ func (p *pacer) isDue(e *epoch, hasWork bool, sizeBytes int) bool {
 	if p.lingering {
 		p.timer.Stop()
 	}
-	p.lingering, p.expired, e.lingering = false, false, false
+	p.lingering, p.lingers, e.lingering = false, 0, false
 	return true
 }

@@ -219,7 +219,9 @@ func (r *Run) End() (ticket, written *Ticket) {
 		ticket = e.flying
 	}
 	if ticket == e.open || written != nil || r.needsOpen {
-		e.open.runs++
+		if ticket == e.open || r.needsOpen && len(e.open.onCommit) > 0 {
+			e.open.runs++
+		}
 		if e.flying == nil && (!e.lingering || e.open.runs >= e.awaitedRuns || len(r.effects.Buf) >= ampleBatchBytes) {
 			s.wakeProposer()
 		}
