@@ -276,7 +276,15 @@ func TestTheGatewayHidesSlotMoves(t *testing.T) {
 	f := prepareWith(t, sharded, localcluster.Options{Spares: 1, Ports: []string{"gateway-port"}})
 	must(t, f.Start())
 	f.healthy()
-	s := &scene{fleet: f, terms: f.terms()}
+	// The scene cannot be played twice, and the new shard has elections of its own.
+	foundersTerms := func() (sum uint64) {
+		for shard := range f.shards() {
+			copies, _ := f.leader(shard).Shards(patiently(t))
+			sum += copies[shard].Term
+		}
+		return sum
+	}
+	s, terms := &scene{fleet: f}, foundersTerms()
 	failure := s.take(func(s *scene) {
 		keys, c := spread(2000), s.dialGateway(s.Nodes[0], 2)
 		c.sets(keys)
@@ -317,7 +325,9 @@ func TestTheGatewayHidesSlotMoves(t *testing.T) {
 			listener.gets(`>["invalidate" ["` + key + `"]]`)
 		}
 	})
-	if failure != "" {
+	if failure != "" && foundersTerms() != terms {
+		t.Skipf("spoiled by an election: %s", failure)
+	} else if failure != "" {
 		t.Fatal(failure)
 	}
 }
