@@ -2,6 +2,7 @@ package command
 
 import (
 	"math"
+	"strings"
 
 	"flotilla/internal/bitmap"
 	"flotilla/resp"
@@ -13,7 +14,7 @@ func init() {
 		{Name: "bitcount", Arity: -2, Flags: ReadOnly, Keys: Keys{keyAt(1, KeyRO|KeyAccess)}, Run: runBitCount,
 			Since: "2.6.0", Syntax: "key [start:int end:int [BYTE|BIT]]", Summary: "Counts the bits that are set."},
 		{Name: "bitop", Arity: -4, Flags: Write | DenyOOM, Keys: Keys{keyAt(2, KeyOW|KeyUpdate), keysFrom(3, -1, 1, KeyRO|KeyAccess)}, Run: runBitOp,
-			Since: "2.6.0", Syntax: "(AND|OR|XOR|NOT) destkey:key key...", Summary: "Combines strings bit by bit and stores the result."},
+			Since: "2.6.0", Syntax: "(AND|OR|XOR|NOT|DIFF|DIFF1|ANDOR|ONE) destkey:key key...", Summary: "Combines strings bit by bit and stores the result."},
 		{Name: "bitpos", Arity: -3, Flags: ReadOnly, Keys: Keys{keyAt(1, KeyRO|KeyAccess)}, Run: runBitPos,
 			Since: "2.8.7", Syntax: "key bit:int [start:int [end:int [BYTE|BIT]]]", Summary: "Finds the first bit that is 0, or that is 1."},
 		{Name: "getbit", Arity: 3, Flags: ReadOnly | Fast, Keys: Keys{keyAt(1, KeyRO|KeyAccess)}, Run: runGetBit,
@@ -173,28 +174,68 @@ func runBitPos(c *Context, args [][]byte) {
 	c.Reply.Int(found)
 }
 
-func (c *Context) parseBitOperation(arg []byte, sources int) (op bitmap.Operation, ok bool) {
-	switch {
-	case is(arg, "and"):
-		return bitmap.And, true
-	case is(arg, "or"):
-		return bitmap.Or, true
-	case is(arg, "xor"):
-		return bitmap.Xor, true
-	case is(arg, "not"):
-		return bitmap.Not, sources == 1 || c.fail("ERR BITOP NOT must be called with a single source key.")
+// bitCombiner fills a block of zeros from the same part of each source. A part that is shorter counts as padded with zeros.
+type bitCombiner func(block []byte, parts [][]byte)
+
+func folding(op bitmap.Operation) bitCombiner {
+	return func(block []byte, parts [][]byte) {
+		for i, part := range parts {
+			if i == 0 && op != bitmap.Not {
+				copy(block, part)
+			} else if op.Apply(block, part[:min(len(part), len(block))]); op == bitmap.And {
+				block = block[:min(len(part), len(block))] // the rest is zero for good
+			}
+		}
 	}
-	return op, c.fail(errSyntax)
+}
+
+// tallying combines the first source's bits with those that are set in some of the others, and in several.
+func tallying(combine func(first, some, several byte) byte) bitCombiner {
+	return func(block []byte, parts [][]byte) {
+		some, several := make([]byte, len(block)), make([]byte, len(block))
+		for _, part := range parts[1:] {
+			for i, bits := range part {
+				some[i], several[i] = some[i]|bits, several[i]|some[i]&bits
+			}
+		}
+		copy(block, parts[0])
+		for i, first := range block {
+			block[i] = combine(first, some[i], several[i])
+		}
+	}
+}
+
+var bitOperations = map[string]struct {
+	combine           bitCombiner
+	isNew, needsOther bool // since Redis 8.2; than the first source
+}{
+	"AND":   {combine: folding(bitmap.And)},
+	"OR":    {combine: folding(bitmap.Or)},
+	"XOR":   {combine: folding(bitmap.Xor)},
+	"NOT":   {combine: folding(bitmap.Not)},
+	"DIFF":  {tallying(func(first, some, _ byte) byte { return first &^ some }), true, true},
+	"DIFF1": {tallying(func(first, some, _ byte) byte { return some &^ first }), true, true},
+	"ANDOR": {tallying(func(first, some, _ byte) byte { return first & some }), true, true},
+	"ONE":   {tallying(func(first, some, several byte) byte { return (first ^ some) &^ several }), true, false},
 }
 
 func runBitOp(c *Context, args [][]byte) {
-	op, ok := c.parseBitOperation(args[1], len(args)-3)
+	name, names := strings.ToUpper(string(args[1])), args[3:]
+	op, ok := bitOperations[name]
+	switch {
+	case !ok:
+		ok = c.fail(errSyntax)
+	case name == "NOT" && len(names) > 1:
+		ok = c.fail("ERR BITOP NOT must be called with a single source key.")
+	case op.needsOther && len(names) < 2:
+		ok = c.fail("ERR BITOP " + name + " must be called with at least two source keys.")
+	}
 	if !ok {
 		return
 	}
-	sources, length := make([]store.String, len(args)-3), 0
-	for i, name := range args[3:] {
-		if sources[i], ok = c.readString(name); !ok {
+	sources, parts, length := make([]store.String, len(names)), make([][]byte, len(names)), 0
+	for i := range names {
+		if sources[i], ok = c.readString(names[i]); !ok {
 			return
 		}
 		length = max(length, sources[i].Len())
@@ -207,14 +248,12 @@ func runBitOp(c *Context, args [][]byte) {
 		block := result.MutableChunk(offset)
 		for i := range sources {
 			s := &sources[i]
-			part := s.Slice(min(offset, s.Len()), min(offset+len(block), s.Len()))
-			if i == 0 && op != bitmap.Not {
-				copy(block, part)
-			} else if op.Apply(block, part); op == bitmap.And {
-				block = block[:len(part)] // the rest is zero for good
-			}
+			parts[i] = s.Slice(min(offset, s.Len()), min(offset+len(block), s.Len()))
 		}
+		op.combine(block, parts)
 	}
-	c.storeResult(args[2], &result.Entry, EventString, "set")
+	if c.storeResult(args[2], &result.Entry, EventString, "set"); op.isNew {
+		c.describeResult(args[2])
+	}
 	c.replyLen(length)
 }

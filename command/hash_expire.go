@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 
+	"flotilla/resp"
 	"flotilla/store"
 )
 
@@ -192,8 +193,10 @@ func (f timeForm) runHExpire(c *Context, args [][]byte) {
 		return
 	}
 	cond, rest := expireConditionOf(args[3]), args[3:]
-	if cond != 0 {
+	if last := len(rest) - 1; cond != 0 {
 		rest = rest[1:]
+	} else if count, _ := resp.ParseInt(rest[1]); count == int64(last-2) && expireConditionOf(rest[last]) != 0 { // as Redis 8 allows
+		cond, rest = expireConditionOf(rest[last]), rest[:last]
 	}
 	names, ok := c.parseCountedFields(rest, "ERR Parameter `numFields` should be greater than 0")
 	if !ok {

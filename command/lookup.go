@@ -160,6 +160,19 @@ func (c *Context) storeResult(name []byte, draft *store.Entry, class EventClass,
 	c.changed(&destination, class, event)
 }
 
+// describeResult has what storeResult has put under name recorded instead of the command, which older replicas lack.
+func (c *Context) describeResult(name []byte) {
+	if c.Mode != Leading || !c.dirty {
+		return
+	}
+	if result := c.db().Find(store.MakeKey(name)); result.Exists() {
+		c.described = true
+		c.Effects.Recreate(c.DB, &result, func() {})
+	} else {
+		c.effect("DEL").arg(name)
+	}
+}
+
 // touch is changed without the events, for a handler that sends none or its own.
 func (c *Context) touch(e *store.Entry) {
 	key := e.Key()

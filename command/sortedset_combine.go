@@ -14,7 +14,7 @@ import (
 
 func init() {
 	reads, stores := Keys{keysCounted(1, KeyRO|KeyAccess)}, Keys{keyAt(1, KeyOW|KeyUpdate), keysCounted(2, KeyRO|KeyAccess)}
-	const weighted = "numkeys:int key... [WEIGHTS weight:float...] [AGGREGATE (SUM|MIN|MAX)]"
+	const weighted = "numkeys:int key... [WEIGHTS weight:float...] [AGGREGATE (SUM|MIN|MAX|COUNT)]"
 	union, intersection := combination{members: (*combination).union, weighted: true}, combination{members: (*combination).intersection, weighted: true}
 	difference := combination{members: (*combination).difference}
 	register(GroupSortedSet, []*Spec{
@@ -41,6 +41,8 @@ type operand struct {
 	plain  store.Set       // missing for a sorted set
 	size   int
 	weight float64
+	// isCounted has every member score 1.
+	isCounted bool
 }
 
 // all yields the members, whose bytes stay valid while the key is unchanged.
@@ -73,7 +75,12 @@ func (o *operand) score(member []byte) (score float64, found bool) {
 }
 
 // weigh rounds the product, so that no processor fuses it with the sum that follows.
-func (o *operand) weigh(score float64) float64 { return float64(score * o.weight) }
+func (o *operand) weigh(score float64) float64 {
+	if o.isCounted {
+		return o.weight
+	}
+	return float64(score * o.weight)
+}
 
 func zeroIfNaN(score float64) float64 {
 	if math.IsNaN(score) {
@@ -82,9 +89,12 @@ func zeroIfNaN(score float64) float64 {
 	return score
 }
 
+func addScores(total, score float64) float64 { return zeroIfNaN(total + score) }
+
 // aggregations combine a member's total with its next score, which may be NaN.
 var aggregations = map[string]func(total, score float64) float64{
-	"sum": func(total, score float64) float64 { return zeroIfNaN(total + score) },
+	"sum":   addScores,
+	"count": addScores,
 	"min": func(total, score float64) float64 {
 		if score < total {
 			return score
@@ -149,6 +159,9 @@ func (m *combination) parseOptions(c *Context, options [][]byte) (ok bool) {
 		case is(option, "aggregate") && m.weighted && len(values) > 0:
 			if m.aggregate = aggregations[string(bytes.ToLower(values[0]))]; m.aggregate == nil {
 				return c.fail(errSyntax)
+			}
+			for i := range m.operands {
+				m.operands[i].isCounted = is(values[0], "count")
 			}
 			options = values[1:]
 		case is(option, "withscores") && m.lists:
@@ -271,7 +284,9 @@ func (m combination) runStore(c *Context, args [][]byte) {
 		result.Add(each.member, each.score)
 	}
 	c.replyLen(result.Len())
-	c.storeResult(args[1], &result.Entry, EventSortedSet, c.request.Spec.Name)
+	if c.storeResult(args[1], &result.Entry, EventSortedSet, c.request.Spec.Name); m.operands[0].isCounted {
+		c.describeResult(args[1])
+	}
 }
 
 func runZInterCard(c *Context, args [][]byte) {

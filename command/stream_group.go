@@ -37,8 +37,8 @@ func noKeyOrGroup(key, group []byte) string {
 // consumerGroup is a group with its key, for a command that may change it.
 //
 // What such a command does depends on the clock, so each change is recorded by the
-// method that makes it. Consumers' seen and active times are the exception: each
-// copy keeps its own, as in Redis.
+// method that makes it. The exception is the time at which a consumer was seen and got
+// nothing: as in Redis, only the leader knows it, or every poll would need a commit.
 type consumerGroup struct {
 	store.StreamGroup
 	stream *store.Stream
