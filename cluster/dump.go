@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"go.uber.org/zap"
@@ -18,7 +19,7 @@ import (
 )
 
 const (
-	// auxNode, the first field of a dump, names the node that saved it.
+	// auxNode, the first field of a dump, names the node that saved it, and numbers it among that node's dumps.
 	auxNode = "flotilla-node"
 	// imagePatience is how long a dump waits out an election, or the freeze at the end of a slot move.
 	imagePatience = 2 * time.Second
@@ -34,6 +35,7 @@ type Dump struct {
 	Images []*shard.Image
 
 	node      *Node
+	number    uint64
 	libraries [][]byte
 }
 
@@ -43,16 +45,21 @@ func (n *Node) BeginDump(ctx context.Context, copies []*shard.Shard) (*Dump, err
 	if l == nil {
 		return nil, shard.ErrNotServing
 	}
-	d := &Dump{node: n, libraries: l.Libraries}
-	for deadline := time.Now().Add(imagePatience); ; time.Sleep(20 * time.Millisecond) {
-		err := d.open(ctx, copies)
-		if err == nil {
-			return d, nil
-		}
+	d := &Dump{node: n, number: n.dumps() + 1, libraries: l.Libraries}
+	err := d.open(ctx, copies) // which may wait long for another image, and is then the more likely to fail
+	for deadline := time.Now().Add(imagePatience); err != nil; err = d.open(ctx, copies) {
 		if d.Close(); ctx.Err() != nil || time.Now().After(deadline) {
 			return nil, err
 		}
+		time.Sleep(20 * time.Millisecond)
 	}
+	return d, nil
+}
+
+func (n *Node) dumps() uint64 {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.record.Dumps
 }
 
 func (d *Dump) open(ctx context.Context, copies []*shard.Shard) error {
@@ -90,10 +97,15 @@ func (d *Dump) Write() error {
 	if err := errors.Join(d.encode(&steadyWriter{file: file}), file.Sync(), file.Close()); err != nil {
 		return err
 	}
-	if err := n.keepOriginal(path); err != nil {
+	if !isMissing(path) && !n.isLatestDump(path) {
+		if err := n.moveAside(path, ".original"); err != nil {
+			return err
+		}
+	}
+	if err := disk.Publish(n.fs, draft, path); err != nil {
 		return err
 	}
-	return disk.Publish(n.fs, draft, path)
+	return n.edit(func(r *record) { r.Dumps = d.number })
 }
 
 func (d *Dump) encode(file *steadyWriter) error {
@@ -102,7 +114,7 @@ func (d *Dump) encode(file *steadyWriter) error {
 		version = max(version, image.Version())
 	}
 	w := rdb.NewWriter(file, version)
-	w.WriteHead(map[string]string{auxNode: string(d.node.id)}, nil)
+	w.WriteHead(map[string]string{auxNode: fmt.Sprintf("%s %d", d.node.id, d.number)}, nil)
 	w.WriteHead(map[string]string{"ctime": strconv.FormatInt(time.Now().Unix(), 10)}, d.libraries)
 	for _, image := range d.Images {
 		if err := image.WriteKeys(w); err != nil {
@@ -112,19 +124,16 @@ func (d *Dump) encode(file *steadyWriter) error {
 	return w.Close()
 }
 
-// keepOriginal moves a file that the node did not save to a name that is free.
-func (n *Node) keepOriginal(path string) error {
-	if isMissing(path) || n.hasSaved(path) {
-		return nil
-	}
-	kept := path + ".original"
+// moveAside gives what may be a person's only copy of some data a name that is free.
+func (n *Node) moveAside(path, suffix string) error {
+	kept := path + suffix
 	for number := 2; !isMissing(kept); number++ {
 		if number > 1000 {
 			return fmt.Errorf("there is no free name under which to keep %s", path)
 		}
-		kept = fmt.Sprintf("%s.original-%d", path, number)
+		kept = fmt.Sprintf("%s%s-%d", path, suffix, number)
 	}
-	n.logger.Info("keeping a file that this node did not save", zap.String("file", path), zap.String("kept_as", kept))
+	n.logger.Info("keeping a file under another name", zap.String("file", path), zap.String("kept_as", kept))
 	return disk.Publish(n.fs, path, kept)
 }
 
@@ -133,8 +142,8 @@ func isMissing(path string) bool {
 	return errors.Is(err, fs.ErrNotExist)
 }
 
-// hasSaved reports whether a file is one of this node's dumps.
-func (n *Node) hasSaved(path string) bool {
+// isLatestDump reports whether a file is the last that this node saved. An earlier one is a backup that somebody has put back.
+func (n *Node) isLatestDump(path string) bool {
 	file, err := os.Open(path)
 	if err != nil {
 		return false
@@ -143,7 +152,12 @@ func (n *Node) hasSaved(path string) bool {
 	r := rdb.NewReader(file)
 	defer r.Close()
 	first, err := r.Next()
-	return err == nil && string(first.Name) == auxNode && string(first.Value) == string(n.id)
+	if err != nil || string(first.Name) != auxNode {
+		return false
+	}
+	id, digits, _ := strings.Cut(string(first.Value), " ")
+	number, _ := strconv.ParseUint(digits, 10, 64)
+	return NodeID(id) == n.id && number >= n.dumps() // a crash can keep the record from counting it
 }
 
 // steadyWriter appends to a file, and syncs as it goes.

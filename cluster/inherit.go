@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -48,7 +47,7 @@ func (n *Node) redisFiles() (found []redisFile, _ error) {
 // describeFile leaves the time zero if the name is missing, or is an empty directory's.
 func describeFile(dir, name string) (redisFile, error) {
 	f, paths := redisFile{name: name}, []string{filepath.Join(dir, name)}
-	if _, err := os.Lstat(paths[0]); errors.Is(err, fs.ErrNotExist) {
+	if isMissing(paths[0]) {
 		return f, nil
 	}
 	if entries, err := os.ReadDir(paths[0]); err == nil {
@@ -88,8 +87,7 @@ func (n *Node) inDir(name string) string { return filepath.Join(n.start.Dir, nam
 func (n *Node) retireRedisFiles() error {
 	files, err := n.redisFiles()
 	for _, f := range files {
-		path := n.inDir(f.name)
-		err = errors.Join(err, n.fs.Remove(path+".former"), n.fs.Rename(path, path+".former"))
+		err = errors.Join(err, n.moveAside(n.inDir(f.name), ".former"))
 	}
 	return err
 }
@@ -196,7 +194,7 @@ func (n *Node) inherit(l *Layout, path string) error {
 func (n *Node) checkStrayFiles() error {
 	files, err := n.redisFiles()
 	for _, f := range files {
-		if sizeBytes, isKnown := n.record.Inherited[f.name]; isKnown && sizeBytes == f.sizeBytes || n.hasSaved(n.inDir(f.name)) {
+		if sizeBytes, isKnown := n.record.Inherited[f.name]; isKnown && sizeBytes == f.sizeBytes || n.isLatestDump(n.inDir(f.name)) {
 			continue
 		}
 		const advice = "load it with `flotilla import`, or start a node alone in a directory that holds nothing else"

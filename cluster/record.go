@@ -37,6 +37,8 @@ type record struct {
 	Declared  declaration         `json:"declared,omitzero"`
 	// Inherited has the sizes, by name, of Redis's files beside which the node first started.
 	Inherited map[string]int64 `json:"inherited,omitempty"`
+	// Dumps counts the RDB files that the node has saved.
+	Dumps uint64 `json:"dumps,omitempty"`
 	// Meeting is set while a lone node changes clusters, and FormerRebuilds has the Rebuilds of the clusters that it has left.
 	Meeting        *meeting                   `json:"meeting,omitempty"`
 	FormerRebuilds map[string]map[GroupID]int `json:"former_rebuilds,omitempty"`
