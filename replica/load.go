@@ -65,7 +65,7 @@ func (s *session) load(link *psync.Link) (db int, err error) {
 			if err != nil {
 				return nil, halt("the source's functions cannot be loaded: %w", err)
 			}
-			return next, nil
+			return next, s.inflow.Context().Err()
 		})
 	}
 	if err == nil {
@@ -84,7 +84,7 @@ func (s *session) eachRecord(file io.Reader, visit func(*rdb.Record) error) erro
 	defer reader.Close()
 	for s.inflow.Context().Err() == nil {
 		record, err := reader.Next()
-		if errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) {
+		if errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
 			return halt("the source's data cannot be loaded: %w", err)

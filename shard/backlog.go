@@ -30,10 +30,9 @@ type backlog struct {
 	feeds   map[*Feed]struct{}
 }
 
-// publish shows the Feeds, and Upstream, all that has been applied. It is called under the shard's lock.
+// publish shows the Feeds all that has been applied. It is called under the shard's lock.
 // A leader's history may be one that is not committed yet, which only ends them sooner.
 func (s *Shard) publish() {
-	s.showUpstream()
 	b, end := &s.backlog, mark{s.wholeIndex, s.committed.epoch, s.committed.offset}
 	b.mu.Lock()
 	defer b.mu.Unlock()

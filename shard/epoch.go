@@ -52,12 +52,13 @@ type Ticket struct {
 	// Under the shard's lock.
 	stamp     uint16
 	cutAt     time.Time
-	sizeBytes int    // set when it is cut,
-	endOffset int64  // as is this
-	runs      int    // that wait for it; with none and no effects, it need not be proposed
-	urgent    bool   // it is proposed at once, even if it is empty
-	ownership []byte // the shard's after this batch, if that changes it
-	wide      bool   // any key may depend on it
+	sizeBytes int       // set when it is cut,
+	endOffset int64     // as is this
+	runs      int       // that wait for it; with none and no effects, it need not be proposed
+	urgent    bool      // it is proposed at once, even if it is empty
+	ownership []byte    // the shard's after this batch, if that changes it
+	upstream  *Upstream // likewise
+	wide      bool      // any key may depend on it
 	settled   bool
 	onCut     func()
 	onCommit  []func()
@@ -162,7 +163,9 @@ func (s *Shard) commitFlying(index raft.Index) {
 	for _, committed := range batch.onCommit {
 		committed()
 	}
-	batch.onCommit = nil
+	if batch.onCommit = nil; batch.upstream != nil {
+		s.upstream.Store(batch.upstream)
+	}
 	batch.settle(index, nil)
 	took := time.Since(batch.cutAt)
 	s.options.Raft.Latency.Record(observe.Commit, took)

@@ -56,6 +56,7 @@ func (m machine) Restore(index raft.Index, state io.Reader) error {
 	s.committed, s.wholeIndex, s.held, s.heldBytes = position{raft.Index(epoch), offset}, index, nil, 0
 	s.ownership = owned
 	s.setOwnership(owned)
+	s.upstream.Store(new(owned.Lineage.Upstream))
 	s.publish()
 	return nil
 }
@@ -171,7 +172,8 @@ func (i *Image) Version() rdb.Version {
 func (i *Image) SlotsInDoubt() bool {
 	i.shard.mu.Lock()
 	defer i.shard.mu.Unlock()
-	return i.ownership.Phase == Frozen || i.shard.ownership.phaseOf(i.ownership.Move) != i.ownership.Phase
+	then, now := &i.ownership, &i.shard.ownership
+	return then.Phase == Frozen || now.Move.ID != then.Move.ID || now.Phase != then.Phase
 }
 
 // fields returns the auxiliary fields that say where the image stands.

@@ -4,6 +4,7 @@ import (
 	"crypto/sha1"
 	"encoding/hex"
 	"fmt"
+	"slices"
 	"time"
 
 	"flotilla/raft"
@@ -24,8 +25,17 @@ type lineage struct {
 	Libraries uint64 `json:"libraries,omitempty"`
 
 	Upstream Upstream `json:"upstream,omitzero"`
-	// Directives are the addresses that have been followed because a leader was started with replicaof.
+	// Directives are the addresses that the directive replicaof has named, or from which the shard has been cut over.
 	Directives []string `json:"directives,omitempty"`
+}
+
+// spend keeps the directive replicaof from being obeyed for addr in future, and reports whether it would have been.
+func (l *lineage) spend(addr string) bool {
+	if slices.Contains(l.Directives, addr) {
+		return false
+	}
+	l.Directives = append(slices.Clip(l.Directives), addr)
+	return true
 }
 
 // branch begins a new history. seed is the nonce of an epoch, which tells it from any branch that was lost.

@@ -80,6 +80,7 @@ func (s *Shard) applyChunk(index raft.Index, c chunk) (err error) {
 	next, err := decodeOwnership(c.payload)
 	if err == nil {
 		s.setOwnership(next)
+		s.upstream.Store(new(next.Lineage.Upstream))
 	}
 	return err
 }

@@ -94,3 +94,45 @@ func TestAHalfLoadedShardServesNothingThroughAFailover(t *testing.T) {
 	}
 	c.expect("DBSIZE", ":0")
 }
+
+// follow has a leader follow "source:1", from an offset.
+func follow(t *testing.T, leader *testCopy, offset int64) (*Inflow, error) {
+	if _, err := leader.Follow(t.Context(), "source:1", false); err != nil {
+		return nil, err
+	}
+	inflow, err := leader.AwaitInflow(t.Context())
+	must(t, err)
+	return inflow, inflow.Record(func(u *Upstream) { *u = Upstream{Addr: u.Addr, History: "history", Offset: offset, Link: Connected} })
+}
+
+func TestOnlyACommittedOffsetOfTheSourceIsShown(t *testing.T) {
+	c := newCluster(t, "a", "b", "c")
+	old := c.undisturbed(func(leader *testCopy) bool {
+		inflow, err := follow(t, leader, 100)
+		if err == nil {
+			c.network.Isolate(leader.id)
+			_, err = inflow.Write(func(_ *Run, u *Upstream) { u.Offset = 200 })
+		}
+		return err == nil
+	})
+	for _, m := range []*testCopy{old, c.leader(old)} {
+		if offset := m.Upstream().Offset; offset != 100 {
+			t.Errorf("%s shows offset %d", m.id, offset)
+		}
+	}
+}
+
+func TestADirectiveDoesNotUndoTheCutoverFromASourceThatACommandNamed(t *testing.T) {
+	c := newCluster(t, "a")
+	m := c.leader()
+	_, err := follow(t, m, 100)
+	must(t, err)
+	_, err = m.Follow(t.Context(), "", false)
+	must(t, err)
+
+	settings := *m.options.Settings.Load()
+	settings.ReplicaOf = "source:1"
+	m.options.Settings.Store(&settings)
+	c.crash(m)()
+	c.expect("SET after cutover", "+OK")
+}

@@ -172,10 +172,10 @@ func TestKeysArriveWholeUnderWrites(t *testing.T) {
 					prefix, n := []string{"small-", "medium-", "large-"}[random.IntN(3)], strconv.Itoa(random.IntN(crowd))
 					lines := []string{
 						"RPUSH @list #", "LPOP @list", "SADD @set #", "SPOP @set", "HINCRBY @hash # 1", "ZINCRBY @zset 1 #", "APPEND @string #",
-						"XADD @stream * n #", "XREADGROUP GROUP group other COUNT 1 STREAMS @stream >", "SET new# # EX 1000",
+						"XADD @stream * n #", "XADD @stream * n #;XREADGROUP GROUP group other COUNT 1 STREAMS @stream >", "SET new# # EX 1000",
 						"INCR {crowd}#", "DEL {crowd}#", "RENAME {crowd}# {crowd}renamed#", "RPUSH {crowd}list #", "MSET {crowd}a# 1 {crowd}b# 2",
 					}
-					c.do(strings.NewReplacer("@", prefix, "#", n).Replace(lines[random.IntN(len(lines))]))
+					c.do(strings.Split(strings.NewReplacer("@", prefix, "#", n).Replace(lines[random.IntN(len(lines))]), ";")...)
 				}
 			})
 		case Frozen:
@@ -184,7 +184,7 @@ func TestKeysArriveWholeUnderWrites(t *testing.T) {
 	}
 	m.land()
 	for _, c := range m.target.others(nil) {
-		// The times at which consumers were last seen are in the effects, so they are equal too.
+		// Every read above finds an entry, and so has an effect that says when its consumer was seen.
 		eventually(t, "the keys on "+string(c.id), func() bool { return !strings.HasPrefix(contentOf(c, nil), "0 keys") })
 		if got := contentOf(c, reads); got != want {
 			t.Errorf("%s has\n%s\nbut the source had\n%s", c.id, got, want)
@@ -345,5 +345,25 @@ func TestAMoveSurvivesTheLossOfEitherLeaderAtEachStep(t *testing.T) {
 				}
 			})
 		}
+	}
+}
+
+// A dump of both shards would miss the slots or hold them twice, if it kept an image from before a step.
+func TestEveryStepOfAMovePutsEarlierImagesInDoubt(t *testing.T) {
+	m := newMover(t, slots.Ranges{slots.Every}, "a")
+	m.move.ID = 1
+	for _, each := range []struct {
+		side *cluster
+		next Phase
+	}{{m.target, Arriving}, {m.source, Frozen}, {m.target, Owned}, {m.source, Released}} {
+		image, err := each.side.leader().OpenImage(t.Context())
+		must(t, err)
+		if image.SlotsInDoubt() != (each.next == Released) {
+			t.Errorf("before the step %s, the image's doubt is %v", each.next, image.SlotsInDoubt())
+		}
+		if m.step(each.side, each.next); !image.SlotsInDoubt() {
+			t.Errorf("an image from before the step %s is in no doubt", each.next)
+		}
+		image.Close()
 	}
 }

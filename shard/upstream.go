@@ -3,7 +3,6 @@ package shard
 import (
 	"context"
 	"errors"
-	"slices"
 
 	"flotilla/command"
 )
@@ -59,7 +58,7 @@ const (
 	ToAnything
 )
 
-// Upstream returns the source as this copy last knew it. It takes no lock.
+// Upstream returns the source as last committed, since people cut over by its offset. It takes no lock.
 func (s *Shard) Upstream() Upstream { return *s.upstream.Load() }
 
 func (s *Shard) follows() bool { return s.ownership.Lineage.Upstream.Addr != "" }
@@ -75,13 +74,6 @@ func (s *Shard) refusalAsReplica() error {
 	return nil
 }
 
-// showUpstream is called under the lock.
-func (s *Shard) showUpstream() {
-	if u := s.ownership.Lineage.Upstream; u != s.Upstream() {
-		s.upstream.Store(new(u))
-	}
-}
-
 // setUpstream puts a change into effect on the leader, and into the open batch.
 func (s *Shard) setUpstream(next Upstream) {
 	if u := s.ownership.Lineage.Upstream; u.Addr != next.Addr || u.IsLoading != next.IsLoading {
@@ -89,8 +81,7 @@ func (s *Shard) setUpstream(next Upstream) {
 		s.releaseBlockedIf(anyKey) // to be refused, if they would write or see half the data
 	}
 	s.ownership.Lineage.Upstream = next
-	s.own.open.ownership, s.own.open.urgent = s.ownership.encode(), true
-	s.showUpstream()
+	s.own.open.ownership, s.own.open.upstream, s.own.open.urgent = s.ownership.encode(), &next, true
 	s.wakeProposer()
 }
 
@@ -124,6 +115,9 @@ func (s *Shard) Follow(ctx context.Context, addr string, force bool) (isNews boo
 }
 
 func (s *Shard) redirectInflow(u Upstream, addr string) {
+	if addr == "" && u.History != "" {
+		s.ownership.Lineage.spend(u.Addr)
+	}
 	if u.Addr, u.Link, u.Problem = addr, Connecting, ""; addr == "" {
 		u = Upstream{}
 	}
@@ -136,8 +130,7 @@ func (s *Shard) redirectInflow(u Upstream, addr string) {
 // counts once in a shard's life: a restart with a forgotten directive must not wipe what was written after the cutover.
 func (s *Shard) obeyDirective() {
 	l, addr := &s.ownership.Lineage, s.options.Settings.Load().ReplicaOf
-	if addr != "" && !slices.Contains(l.Directives, addr) {
-		l.Directives = append(slices.Clip(l.Directives), addr)
+	if addr != "" && l.spend(addr) {
 		s.redirectInflow(l.Upstream, addr)
 	}
 }
