@@ -36,7 +36,9 @@ func (f *fleet) doFixtureLine(line, key string) string {
 }
 
 func saveFixture(t *testing.T, path string) {
-	f := start(t, alone)
+	f := prepare(t, alone)
+	redisData{"appendonly.aof": logged("SET inherited 1")}.putIn(t, f.Nodes[0].Dir)
+	must(t, f.Start())
 	for _, row := range fixtureRows {
 		f.doFixtureLine(row[0], "saved")
 	}
@@ -46,6 +48,8 @@ func saveFixture(t *testing.T, path string) {
 	}
 	f.do("CONFIG", "SET", "maxclients", 123)
 	f.do("FUNCTION", "LOAD", "#!lua name=kept\nredis.register_function('seven', function() return 7 end)")
+	f.do("ACL", "SETUSER", "reader", "on", ">secret", "~saved-*", "+@read")
+	f.do("SAVE")
 	must(t, f.Terminate(patiently(t)))
 	file, err := os.Create(path)
 	must(t, err)
@@ -72,7 +76,14 @@ func TestDataDirectoriesOfEveryFormatOpen(t *testing.T) {
 		must(t, archive.Close())
 		must(t, f.Start())
 		f.healthy()
-		for _, row := range append([][3]string{{"", "CONFIG GET maxclients", "[maxclients 123]"}, {"", "FCALL seven 0", "7"}}, fixtureRows...) {
+		rows := append([][3]string{{"", "CONFIG GET maxclients", "[maxclients 123]"}, {"", "FCALL seven 0", "7"}}, fixtureRows...)
+		if path != "testdata/data-1.zip" { // which has no users, and none of Redis's files
+			rows = append(rows, [][3]string{{"", "GET inherited", "1"}, {"", "ACL DRYRUN reader GET saved-string", "OK"}}...)
+			if log := logOf(f.Nodes[0]); strings.Contains(log, "a file is not loaded") {
+				t.Errorf("%s: the node does not know its files: %s", path, log)
+			}
+		}
+		for _, row := range rows {
 			for _, key := range []string{"saved", "logged"} {
 				if got := f.doFixtureLine(row[1], key); got != row[2] {
 					t.Errorf("%s, %s: %s is %s, not %s", path, key, row[1], got, row[2])
