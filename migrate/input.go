@@ -8,6 +8,7 @@ import (
 	"math"
 	"os"
 
+	"flotilla/disk"
 	"flotilla/psync"
 	"flotilla/rdb"
 	"flotilla/slots"
@@ -31,11 +32,11 @@ func openInput(path string) (*input, error) {
 
 // newSpool returns an empty file in dir, or the system's place for such, that is gone when it is closed or the process ends.
 func newSpool(dir, name string) (*input, error) {
-	file, err := os.CreateTemp(dir, ".flotilla-")
+	spool, err := disk.NewSpool(dir)
 	if err != nil {
 		return nil, err
 	}
-	return &input{name: name, file: file}, os.Remove(file.Name())
+	return &input{name: name, file: spool.File}, nil
 }
 
 func closeAll(inputs []*input) {

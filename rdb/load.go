@@ -3,21 +3,16 @@ package rdb
 import (
 	"errors"
 	"io"
-	"strconv"
 
 	"flotilla/store"
 )
 
-// FunctionAuxPrefix and a number from 0 name the auxiliary fields in which
-// Load returns the code of a file's function libraries.
-const FunctionAuxPrefix = "function-library-"
-
 // Load reads an RDB file into a keyspace that has none of its keys, and returns
-// its auxiliary fields. It keeps keys whose time has passed. It may read past
-// the file's end. After an error, the keyspace holds part of the file.
+// its auxiliary fields. It keeps keys whose time has passed, and no functions. It
+// may read past the file's end. After an error, the keyspace holds part of the file.
 func Load(file io.Reader, into *store.Keyspace) (aux map[string]string, err error) {
 	r, aux := NewLoader(file, into), map[string]string{}
-	for functions := 0; ; {
+	for {
 		switch record, err := r.Next(); {
 		case errors.Is(err, io.EOF):
 			return aux, nil
@@ -25,9 +20,6 @@ func Load(file io.Reader, into *store.Keyspace) (aux map[string]string, err erro
 			return nil, err
 		case record.Kind == Aux:
 			aux[string(record.Name)] = string(record.Value)
-		case record.Kind == Function:
-			aux[FunctionAuxPrefix+strconv.Itoa(functions)] = string(record.Value)
-			functions++
 		}
 	}
 }
