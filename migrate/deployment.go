@@ -140,16 +140,16 @@ func isPassing(err error) bool {
 		errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
 }
 
-// persist repeats what is safe to repeat, until it succeeds or fails for good.
+// persist repeats what is safe to repeat, until it succeeds or fails for good. The first try may be
+// a long transfer, so the patience runs from its failure.
 func persist(ctx context.Context, try func() error) error {
-	for deadline := time.Now().Add(patience); ; {
-		if err := try(); err == nil || !isPassing(err) || time.Now().After(deadline) {
-			return err
-		}
+	err := try()
+	for deadline := time.Now().Add(patience); err != nil && isPassing(err) && time.Now().Before(deadline); err = try() {
 		if err := pause(ctx, retryPause); err != nil {
 			return err
 		}
 	}
+	return err
 }
 
 func pause(ctx context.Context, length time.Duration) error {

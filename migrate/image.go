@@ -28,13 +28,13 @@ type image struct {
 func (c *Cluster) takeImages(ctx context.Context, create func(name string) (*input, error)) (images []image, err error) {
 	c.report.Begin("receiving", 0)
 	missing := slots.Ranges{slots.Every}
-	err = persist(ctx, func() error {
+	fetchSome := func() error {
 		r, err := c.refresh(ctx)
 		if err != nil {
 			return err
 		}
 		wanted := slices.DeleteFunc(slices.Clone(r.Shards), func(s cluster.DirectoryEntry) bool { return len(common(s.Slots, missing)) == 0 })
-		taken, failures := make([]image, len(wanted)), make([]error, len(wanted))
+		taken, failures, before := make([]image, len(wanted)), make([]error, len(wanted)), len(images)
 		_ = forEach(ctx, wanted, func(ctx context.Context, i int, s cluster.DirectoryEntry) error {
 			taken[i].shard, taken[i].ranges = s.ID, common(s.Slots, missing)
 			if taken[i].input, failures[i] = create(fmt.Sprintf("shard %d", s.ID)); failures[i] == nil {
@@ -53,11 +53,17 @@ func (c *Cluster) takeImages(ctx context.Context, create func(name string) (*inp
 				err = fmt.Errorf("shard %d: %w", one.shard, failures[i])
 			}
 		}
-		if err == nil && len(missing) > 0 {
-			return notYet(fmt.Sprintf("no shard serves slots %v", missing))
+		if err == nil {
+			err = notYet(fmt.Sprintf("no shard serves slots %v", missing))
+		}
+		if len(images) > before && isPassing(err) {
+			return nil
 		}
 		return err
-	})
+	}
+	for err == nil && len(missing) > 0 { // however long that takes, as long as it gets further
+		err = persist(ctx, fetchSome)
+	}
 	return images, err
 }
 

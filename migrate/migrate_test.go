@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -149,4 +151,20 @@ func TestALargeValueIsSpreadOverRounds(t *testing.T) {
 	if f.flush(); rounds < 10 || command.Digest(to) != command.Digest(from) {
 		t.Errorf("%d rounds, and the digests are %x and %x", rounds, command.Digest(to), command.Digest(from))
 	}
+}
+
+func TestALongTransferThatFailsIsTriedAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		tries := 0
+		err := persist(t.Context(), func() error {
+			if tries++; tries > 1 {
+				return nil
+			}
+			time.Sleep(2 * patience)
+			return notYet("a slot has moved meanwhile")
+		})
+		if err != nil {
+			t.Error(err)
+		}
+	})
 }
