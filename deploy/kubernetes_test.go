@@ -171,7 +171,9 @@ func testSharded(t *testing.T) {
 		says(t, n.scale(t, 0), "scaled away", 0)
 		n.scale(t, 5)
 	})
-	n.survives(t, "back up", 5, func(t *testing.T) { t.Log(n.backUp(t)) })
+	n.survives(t, "scale to 1", 1, func(t *testing.T) { n.scale(t, 1) })
+	n.survives(t, "scale from 1 to 3", 3, func(t *testing.T) { n.scale(t, 3) })
+	n.survives(t, "back up", 3, func(t *testing.T) { t.Log(n.backUp(t)) })
 	t.Run("restore", func(t *testing.T) {
 		_, err := n.access.Do(t.Context(), n.gateways[0], "FLUSHALL")
 		must(t, err)
