@@ -151,7 +151,7 @@ func (n *Node) openCopy(l *Layout, id GroupID) (err error) {
 		}
 	} else if c.shard, err = shard.Open(shard.Options{
 		Raft: options, Databases: n.Databases(), Clustered: l.Sharded, Slots: l.shard(id.shard()).FirstSlots,
-		Settings: &n.shardSettings, Witness: n.host,
+		Settings: &n.shardSettings, Witness: n.host, MayHaveLeased: len(l.Members) > 1,
 	}); err == nil {
 		c.group = c.shard.Group()
 	}

@@ -12,5 +12,5 @@
 // is known of the frames that it had sent, except that none of their commands will run
 // after one that a later link from the same process has brought.
 //
-// Lock order: Links.mu, then wire.mu. No callback is called under either.
+// Lock order: Links.mu or Leases.mu, then wire.mu. No callback is called under any.
 package gateway

@@ -3,6 +3,7 @@ package gateway
 import (
 	"encoding/binary"
 	"errors"
+	"time"
 
 	"flotilla/slots"
 )
@@ -14,6 +15,7 @@ type Frame struct {
 	Client uint64 // its id on the front
 	// Term is that of the leadership for which the frame is meant. It must not run in a later one.
 	Term    uint64
+	SentAt  time.Duration // by Now, or earlier; a lease that it is granted counts from then
 	Proto   int
 	User    []byte
 	NoTouch bool // CLIENT NO-TOUCH
@@ -57,7 +59,7 @@ const (
 
 // Append encodes the frame.
 func (f *Frame) Append(dst []byte) []byte {
-	dst = appendNumbers(dst, f.Client, f.Term, uint64(f.Proto), bit(f.NoTouch), bit(f.IsRetry), uint64(len(f.Scripts)))
+	dst = appendNumbers(dst, f.Client, f.Term, uint64(f.SentAt), uint64(f.Proto), bit(f.NoTouch), bit(f.IsRetry), uint64(len(f.Scripts)))
 	for _, source := range f.Scripts {
 		dst = appendBytes(dst, source)
 	}
@@ -77,7 +79,8 @@ func (f *Frame) Append(dst []byte) []byte {
 // Decode is the inverse of Append. It reuses the frame's slices, and the frame then refers to encoded.
 func (f *Frame) Decode(encoded []byte) error {
 	d := decoder{rest: encoded}
-	f.Client, f.Term, f.Proto, f.NoTouch, f.IsRetry = d.number(), d.number(), int(d.below(4)), d.number() != 0, d.number() != 0
+	f.Client, f.Term, f.SentAt = d.number(), d.number(), time.Duration(d.number())
+	f.Proto, f.NoTouch, f.IsRetry = int(d.below(4)), d.number() != 0, d.number() != 0
 	f.Scripts, f.Entries = f.Scripts[:0], f.Entries[:0]
 	for count := d.number(); count > 0 && d.err == nil; count-- {
 		f.Scripts = append(f.Scripts, d.bytes())
@@ -93,12 +96,13 @@ func (f *Frame) Decode(encoded []byte) error {
 	return d.err
 }
 
-// Note is a message about one client that gets no answer.
+// Note is a message about one client, or about a lease, that gets no answer.
 type Note struct {
 	Kind   NoteKind
 	Client uint64   // its id on the front
 	Names  []string // keys or prefixes
 	NoLoop bool
+	Lease  *Lease // for Grant and the kinds after it
 }
 
 // NoteKind says what a Note means.
@@ -115,10 +119,18 @@ const (
 
 	Ready      // its blocked command is worth sending again
 	Invalidate // the keys in Names or, without any, all keys
+
+	Grant // from the leader, as is Recall
+	Recall
+	Return // answers a Recall
+	Report
 )
 
 func (n Note) encode() []byte {
 	encoded := appendNumbers(nil, uint64(n.Kind), bit(n.NoLoop))
+	if n.Kind >= Grant {
+		encoded = n.Lease.append(encoded)
+	}
 	for _, name := range n.Names {
 		encoded = appendBytes(encoded, []byte(name))
 	}
@@ -127,7 +139,10 @@ func (n Note) encode() []byte {
 
 func decodeNote(client uint64, encoded []byte) (Note, error) {
 	d := decoder{rest: encoded}
-	n := Note{Client: client, Kind: NoteKind(d.below(uint64(Invalidate) + 1)), NoLoop: d.number() != 0}
+	n := Note{Client: client, Kind: NoteKind(d.below(uint64(Report) + 1)), NoLoop: d.number() != 0}
+	if n.Kind >= Grant {
+		n.Lease = d.lease()
+	}
 	for len(d.rest) > 0 {
 		n.Names = append(n.Names, string(d.bytes()))
 	}

@@ -23,7 +23,8 @@ type Front interface {
 
 // Links are a front's links.
 type Links struct {
-	front Front
+	Leases Leases
+	front  Front
 
 	mu         sync.RWMutex
 	byNode     map[string]*Link
@@ -94,7 +95,7 @@ func (ls *Links) run(l *Link, node string, generation uint64) {
 	outcome := Undelivered
 	if err == nil {
 		l.start(conn)
-		outcome = l.receive(ls.front)
+		outcome = l.receive(ls)
 	}
 	if l.close(); err == nil {
 		ls.front.Lose(l)
@@ -148,7 +149,7 @@ func (l *Link) nudge() {
 }
 
 // receive returns, when the link ends, what became of the frames that have no answer.
-func (l *Link) receive(front Front) Outcome {
+func (l *Link) receive(ls *Links) Outcome {
 	for {
 		h, err := l.readHeader()
 		switch {
@@ -159,8 +160,10 @@ func (l *Link) receive(front Front) Outcome {
 			err = l.readAnswer(h)
 		case h.kind == noteMessage:
 			var note Note
-			if note, err = l.readNote(h); err == nil {
-				front.Hear(note)
+			if note, err = l.readNote(h); err == nil && note.Lease != nil {
+				ls.Leases.hear(l, note.Kind, note.Lease)
+			} else if err == nil {
+				ls.front.Hear(note)
 			}
 		case h.kind != pulseMessage:
 			err = errMalformed

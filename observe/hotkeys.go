@@ -91,6 +91,14 @@ func (h *HotKeys) Sample(db int, name []byte, hash uint64, now time.Time, thresh
 	}
 }
 
+// Add counts lookups that were made elsewhere, of a key that is hot already.
+func (h *HotKeys) Add(db int, hash uint64, lookups int64, now time.Time, threshold int64) {
+	h.roll(now, threshold)
+	if c := h.candidates[hotID{db, hash}]; c != nil {
+		c.current += lookups
+	}
+}
+
 // makeRoom looks at a few candidates, if there are too many, for one that has had fewer lookups than a newcomer.
 func (h *HotKeys) makeRoom(lookups int64) bool {
 	if len(h.candidates) < maxCandidates {

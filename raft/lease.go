@@ -35,7 +35,8 @@ type lease struct {
 
 	mu          sync.Mutex
 	followers   map[CopyID]*follower
-	surrendered Term // no lease in this term or before
+	surrendered Term    // no lease in this term or before
+	lentUntil   instant // see Lend
 }
 
 // HoldsLease reports whether this copy is certain to be the only leader since term began.
@@ -45,13 +46,14 @@ func (g *Group) HoldsLease(term Term) bool {
 
 // dropUnlessLeading comes before any part in an election. A copy that leads must
 // take none, even without a lease: an answer that is on its way may give it one.
+// One that has lent its lease counts as leading until that has run out.
 func (l *lease) dropUnlessLeading(in *instance) (leads bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if leads = in.library().State() == hraft.Leader; !leads {
 		l.until.Store(0)
 	}
-	return leads
+	return leads || now() < l.lentUntil
 }
 
 // update changes what is known of a follower, unless a later term has begun.

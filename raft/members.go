@@ -100,6 +100,7 @@ func (g *Group) HandOver(ctx context.Context, term Term, to CopyID) error {
 	}
 
 	g.lease.surrender(term) // the successor's voters will not wait for it
+	time.Sleep(g.lease.lentFor())
 	answer, err := in.call(to, &request{kind: timeoutNowRequest, term: term}, callTimeout, nil)
 	if err == nil && !answer.ok {
 		err = errors.New("it declined")

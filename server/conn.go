@@ -204,6 +204,10 @@ func (c *conn) flush(staysBusy bool) {
 	c.settle()
 	c.server.stats.commands.Add(c.commands)
 	c.commands = 0
+	if f := &c.forwarding; f.leasedReads > 0 {
+		c.server.stats.leasedReads.Add(f.leasedReads)
+		f.leasedReads = 0
+	}
 	if c.meter.tally.Publish(); c.visit != nil {
 		return // a frame has one answer
 	}

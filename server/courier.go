@@ -98,7 +98,7 @@ func (s *Server) linkTo(route *cluster.Route, routes *cluster.Routes) *gateway.L
 func (c *conn) newFrame() *gateway.Frame {
 	f := &c.forwarding.courier.frame
 	f.Client, f.Proto, f.NoTouch, f.User = uint64(c.session.Client), c.reply.Proto, c.state.noTouch, append(f.User[:0], c.user.Name()...)
-	f.Term, f.IsRetry, f.Scripts, f.Entries = 0, false, nil, f.Entries[:0]
+	f.SentAt, f.Term, f.IsRetry, f.Scripts, f.Entries = gateway.Now(), 0, false, nil, f.Entries[:0]
 	return f
 }
 

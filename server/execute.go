@@ -69,7 +69,7 @@ func (c *conn) execute(r *command.Request) {
 		if c.isElsewhere(r.Key.Slot, access) {
 			if mayBlock(r) {
 				c.forwardBlocking(r, deadline)
-			} else {
+			} else if !c.readsLeased(r) {
 				c.forward(r, r.Key.Slot, access)
 			}
 			return

@@ -38,13 +38,14 @@ type errand struct {
 
 // forwarding is a connection's errands, and what it has left on other nodes.
 type forwarding struct {
-	errands  []errand
-	used     *usedSlots // nil with one shard, where all slots count as one
-	requests int        // in the present read
-	hasAdded bool       // the last errands are the present command's
-	courier  courier
-	contacts []contact
-	lastVia  *gateway.Link // brought the last reply that ask returned
+	errands     []errand
+	used        *usedSlots // nil with one shard, where all slots count as one
+	requests    int        // in the present read
+	hasAdded    bool       // the last errands are the present command's
+	leasedReads int64      // since the last flush
+	courier     courier
+	contacts    []contact
+	lastVia     *gateway.Link // brought the last reply that ask returned
 	// awaited is the link at whose other end the connection waits for a key. It is under outbox.mu.
 	awaited *gateway.Link
 }

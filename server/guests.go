@@ -27,8 +27,10 @@ type guests struct {
 	isOwn  bool // the other node is this one
 	idBase shard.ClientID
 
-	mu       sync.Mutex
-	byClient map[uint64]*guest
+	mu         sync.Mutex
+	byClient   map[uint64]*guest
+	recalls    map[uint64]func() // of leases, by serial number
+	lastRecall uint64
 }
 
 // guest is what lasts from one of a client's frames to the next. A frame takes out what it needs, and puts it back.
@@ -58,6 +60,10 @@ func (gs *guests) edit(client uint64, change func(*guest)) {
 }
 
 func (gs *guests) Hear(note gateway.Note) {
+	if note.Lease != nil {
+		gs.hearOfLease(note.Kind, note.Lease)
+		return
+	}
 	if note.Kind == gateway.Track || note.Kind == gateway.Untrack {
 		gs.server.tracker.followGuest(gs, note)
 		return

@@ -23,7 +23,7 @@ type stats struct {
 	connections, rejectedConnections  atomic.Int64
 	commands, inputBytes, outputBytes rated
 	inputLimitDrops, outputLimitDrops atomic.Int64
-	uncertainWrites                   atomic.Int64
+	uncertainWrites, leasedReads      atomic.Int64
 	fullSyncs, resumes, failedResumes atomic.Int64 // of replicas; the shards count their followers'
 	// atReset is what the shards had counted at the last CONFIG RESETSTAT.
 	atReset atomic.Pointer[shardCounts]
@@ -193,7 +193,7 @@ func (c *conn) resetStats() {
 	s := &c.server.stats
 	for _, counter := range []*atomic.Int64{
 		&s.connections, &s.rejectedConnections, &s.commands.Int64, &s.inputBytes.Int64, &s.outputBytes.Int64,
-		&s.inputLimitDrops, &s.outputLimitDrops, &s.uncertainWrites, &s.failedResumes,
+		&s.inputLimitDrops, &s.outputLimitDrops, &s.uncertainWrites, &s.leasedReads, &s.failedResumes,
 	} {
 		counter.Store(0)
 	}
@@ -227,6 +227,8 @@ func (c *conn) infoStats(t *infoText) {
 	since("evicted_keys", now.Evicted, before.Evicted)
 	since("keyspace_hits", now.Hits, before.Hits)
 	since("keyspace_misses", now.Misses, before.Misses)
+	t.add("leased_reads", s.leasedReads.Load())
+	t.add("leased_bytes", c.server.links.Leases.HeldBytes())
 	t.add("pubsub_channels", c.server.broker.count(toChannel))
 	t.add("pubsub_patterns", c.server.broker.count(toPattern))
 	t.add("pubsubshard_channels", c.server.broker.count(toShardChannel))

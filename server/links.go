@@ -65,7 +65,7 @@ func (s *Server) AcceptLink(hello peer.Hello) (serve func(net.Conn), refusal err
 		s.back.Serve(quicken(conn), gateway.Caller{Node: hello.From, Process: hello.Process, Generation: generation}, func(link *gateway.Inbound) gateway.Host {
 			return &guests{
 				server: s, link: link, conn: conn, isOwn: hello.From == hello.To,
-				idBase: guestBit | shard.ClientID(s.linksAccepted.Add(1))<<guestIDBits, byClient: map[uint64]*guest{},
+				idBase: guestBit | shard.ClientID(s.linksAccepted.Add(1))<<guestIDBits, byClient: map[uint64]*guest{}, recalls: map[uint64]func(){},
 			}
 		})
 	}, nil

@@ -100,6 +100,7 @@ func (c *conn) executeEntry(e *gateway.Entry, r *command.Request) {
 	default:
 		c.commands++
 		c.call(r)
+		c.offerLease(r)
 	}
 }
 

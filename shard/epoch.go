@@ -141,6 +141,7 @@ func (s *Shard) endEpoch() {
 	s.own.over = true
 	s.own.open.settle(0, ErrLost)
 	s.own.inflow.end()
+	s.recallAll()
 	s.releaseBlockedIf(anyKey)
 	s.options.Witness.ChangedAll()
 	s.announce()

@@ -84,7 +84,7 @@ func (s *Shard) lead(term raft.Term, deposed <-chan struct{}) (again bool) {
 
 func (s *Shard) isDueToCut(pace *pacer) bool {
 	e := s.own
-	if e == nil || e.over || e.flying != nil {
+	if e == nil || e.over || e.flying != nil || s.leases.recalls > 0 {
 		return false
 	}
 	hasWork := e.open.runs > 0 || e.open.urgent || len(s.run.effects.Buf) > 0
@@ -117,6 +117,7 @@ func (s *Shard) HandOver(ctx context.Context, to raft.CopyID) error {
 	if e := s.own; e != nil && !e.over {
 		e.draining, e.open.urgent = true, true
 		last := e.open
+		s.recallAll()
 		s.announce()
 		s.wakeProposer()
 		s.mu.Unlock()

@@ -112,6 +112,7 @@ func (s *Shard) setOwnership(next ownership) {
 		isLost := func(id keyID) bool { return lost.Has(slots.Of([]byte(id.name))) }
 		s.spoilWatchesIf(isLost)
 		s.releaseBlockedIf(isLost)
+		s.recallAll()
 		s.options.Witness.ChangedAll()
 	}
 	s.announce()

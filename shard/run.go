@@ -143,6 +143,9 @@ func (r *Run) execute(session *Session, request *command.Request) (wrote bool, b
 		} else {
 			e.open.wide = true
 		}
+		for _, index := range request.KeyIndexes() {
+			r.shard.recallWritten(session.Client, session.DB, request.Args[index])
+		}
 	}
 	return wrote, c.Blocked
 }
@@ -206,7 +209,8 @@ func (r *Run) End() (ticket, written *Ticket) {
 	}
 	// The lease is checked after executing: a pause in between must not go unnoticed.
 	// Without one, the commit of the open batch, empty or not, proves the leadership.
-	switch async := s.options.Settings.Load().Async; {
+	// No reply goes ahead of the commit while another node may still show the old value of a key.
+	switch async := s.options.Settings.Load().Async && s.leases.recalls == 0; {
 	case e.over: // abandoned
 		ticket = e.open
 		s.releaseBlockedIf(anyKey)
@@ -252,6 +256,9 @@ func (o *runObserver) Changed(db int, key store.Key) {
 	s := o.shard
 	o.changed, *s.own.stampOf(key) = true, s.own.open.stamp
 	s.spoilWatches(db, key.Name)
+	if len(s.leases.keys) > 0 {
+		s.recallWritten(o.session.Client, db, key.Name)
+	}
 	if len(s.blocked.queues) > 0 {
 		s.blocked.signal(keyID{db, string(key.Name)})
 	}
@@ -263,6 +270,7 @@ func (o *runObserver) Replaced(db int) {
 	o.changed, s.own.open.wide = true, true
 	s.own.transfer.spoil()
 	s.replaceWatched(db)
+	s.recallAll()
 	s.blocked.signalAll(db)
 	s.options.Witness.ChangedAll()
 }

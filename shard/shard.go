@@ -82,6 +82,8 @@ type Options struct {
 	Slots    slots.Ranges
 	Settings *atomic.Pointer[Settings]
 	Witness  Witness
+	// MayHaveLeased says that other nodes may hold leases from this copy's last process.
+	MayHaveLeased bool
 	// Now is the wall clock, by which keys expire. Nil means the system's.
 	Now func() time.Time
 }
@@ -149,6 +151,7 @@ type Shard struct {
 	watches map[keyID]map[*Watch]struct{}
 	blocked blockedClients
 	hot     observe.HotKeys
+	leases  leases
 }
 
 // Open opens a copy's files and starts it. It loads in the background.
@@ -175,6 +178,9 @@ func Open(options Options) (*Shard, error) {
 	s.replay = command.Context{
 		Mode: command.Replaying, Clustered: options.Clustered, Reply: &resp.Writer{Proto: 2},
 		Observer: replayObserver{s}, Settings: command.DefaultSettings(),
+	}
+	if s.leases.keys = map[keyID]*leasedKey{}; options.MayHaveLeased {
+		s.outwaitEarlierLeases()
 	}
 	s.run.shard = s
 	s.run.context = command.Context{Clustered: options.Clustered, Effects: &s.run.effects, Observer: (*runObserver)(&s.run)}

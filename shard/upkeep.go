@@ -131,6 +131,7 @@ func (s *Shard) checkProgress() {
 		e.spare, s.run.effects.Buf = nil, nil // an idle shard keeps no buffers
 	}
 	s.offsetAtTick = s.committed.offset
+	s.leases.sweep()
 	if s.keys != nil {
 		s.prepare(&s.run.context, s.options.Now())
 		s.prepare(&s.replay, s.options.Now())
