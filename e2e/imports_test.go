@@ -17,7 +17,7 @@ var layers = [][]string{
 	{"gateway", "sentinel", "server"},
 	{"admin", "migrate"},
 	{"localcluster", "drill"},
-	{"cmd", "bench", "deploy", "e2e"},
+	{"cmd", "bench", "deploy", "e2e", "examples"},
 }
 
 // apart is what a package must not know, although it is below.
