@@ -43,6 +43,8 @@ type run struct {
 	random *rand.Rand // for the faults alone
 	load   *load.Load
 	events []Event
+	// leasedReads has the last count of each node's process, by its id.
+	leasedReads map[int]int
 
 	progressMu sync.Mutex
 }
@@ -52,7 +54,7 @@ func Run(ctx context.Context, options Options) (result *Result, err error) {
 	if err := options.Validate(); err != nil {
 		return nil, err
 	}
-	r := &run{Options: options, random: rand.New(rand.NewPCG(options.Seed, load.LaneCount))}
+	r := &run{Options: options, random: rand.New(rand.NewPCG(options.Seed, load.LaneCount)), leasedReads: map[int]int{}}
 	open := r.startLocal
 	if r.Addr != "" {
 		open = r.attach
@@ -61,7 +63,9 @@ func Run(ctx context.Context, options Options) (result *Result, err error) {
 	if err != nil {
 		return nil, cmp.Or(context.Cause(ctx), err)
 	}
-	r.load = load.New(r.Access, s.addrs(), r.Seed)
+	if r.load = load.New(r.Access, s.addrs(), r.Seed); r.Gateway {
+		r.load.Balance()
+	}
 	defer func() { err = cmp.Or(s.close(context.WithoutCancel(ctx)), err) }()
 	if r.Preload > 0 {
 		r.tell(Progress{News: fmt.Sprintf("loading %d keys", r.Preload)})
@@ -130,6 +134,12 @@ func (r *run) examine(ctx context.Context, s subject, result *Result) {
 	}
 	if s.turns() > 0 && len(r.events) == 0 {
 		result.fail("the fault never fired")
+	}
+	for _, reads := range r.leasedReads {
+		result.LeasedReads += reads
+	}
+	if r.Gateway && result.LeasedReads == 0 {
+		result.fail("no read was served under a lease")
 	}
 	result.Passed = len(result.Failures) == 0
 }

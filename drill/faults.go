@@ -183,6 +183,8 @@ func wipeDisk(ctx context.Context, t target) error {
 func rollingRestart(ctx context.Context, t target) error {
 	for _, node := range t.cluster.Nodes {
 		err := t.during(t.fault, "stop and restart "+node.Addr, func() error {
+			t.load.Withdraw(ctx, t.clientAddr(node))
+			defer t.load.SetNodes(t.addrs())
 			if err := node.Terminate(ctx); err != nil {
 				return err
 			}

@@ -38,15 +38,18 @@ func (r *run) startLocal(ctx context.Context) (subject, error) {
 	r.tell(Progress{News: "starting " + plural(r.Nodes, "node")})
 	starting, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	var err error
-	l.cluster, err = localcluster.StartFlotilla(starting, localcluster.Options{
+	settings := localcluster.Options{
 		Program: r.Program, Nodes: r.Nodes, Spares: spareNodes, Sharded: r.Sharded, Proxied: true,
 		Flags: slices.Concat([]string{"--enable-debug-command", "local"}, r.Directives),
-	})
-	if err != nil {
+	}
+	if r.Gateway {
+		settings = r.withGateways(settings)
+	}
+	var err error
+	if l.cluster, err = localcluster.StartFlotilla(starting, settings); err != nil {
 		return nil, err
 	}
-	if l.status, err = flotillaStatus(ctx, r.Access, l.addrs()[0]); err != nil {
+	if l.status, err = flotillaStatus(ctx, r.Access, l.cluster.Nodes[0].Addr); err != nil {
 		l.cluster.Close()
 		return nil, err
 	}
@@ -54,10 +57,19 @@ func (r *run) startLocal(ctx context.Context) (subject, error) {
 }
 
 func (l *local) describe() string {
-	return fmt.Sprintf("a local Flotilla cluster of %s and %s", plural(len(l.cluster.Nodes), "node"), plural(len(l.status.Shards), "shard"))
+	text := fmt.Sprintf("a local Flotilla cluster of %s and %s", plural(len(l.cluster.Nodes), "node"), plural(len(l.status.Shards), "shard"))
+	if l.Gateway {
+		text += ", through its gateways"
+	}
+	return text
 }
 
-func (l *local) addrs() []string { return l.cluster.Addrs() }
+func (l *local) addrs() (addrs []string) {
+	for _, node := range l.cluster.Nodes {
+		addrs = append(addrs, l.clientAddr(node))
+	}
+	return addrs
+}
 
 func (l *local) turns() int { return len(l.plan) }
 
@@ -80,6 +92,7 @@ func (l *local) inject(ctx context.Context, fault Fault) error {
 			return err
 		}
 	}
+	l.countLeasedReads(ctx)
 	t, err := l.aim(ctx, fault.Name)
 	if err != nil {
 		return err
@@ -97,6 +110,7 @@ func (l *local) settle(ctx context.Context) error {
 	}
 	l.isShaken = false
 	load.Sleep(ctx, calm)
+	l.countLeasedReads(ctx)
 	return l.cluster.Crashed()
 }
 
@@ -106,7 +120,7 @@ func (l *local) waitHealthy(ctx context.Context) (err error) {
 	if err := l.cluster.WaitHealthy(ctx); err != nil {
 		return fmt.Errorf("%w\n%s", err, l.cluster.Logs(logLines))
 	}
-	l.status, err = flotillaStatus(ctx, l.Access, l.addrs()[0])
+	l.status, err = flotillaStatus(ctx, l.Access, l.cluster.Nodes[0].Addr)
 	return err
 }
 

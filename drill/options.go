@@ -39,6 +39,8 @@ type Options struct {
 	Nodes      int
 	Sharded    bool
 	Directives []string
+	// Gateway has the clients use the nodes' gateway ports, with hot keys among theirs.
+	Gateway bool
 
 	// Addr is a node of a running cluster to use instead. The only fault that the drill causes there is Failover.
 	Addr     string
@@ -61,7 +63,7 @@ type Progress struct {
 // ownDirectives, and those that begin with them, would move a node or its files out of the drill's reach.
 var ownDirectives = []string{
 	"port", "bind", "dir", "join", "include", "logfile", "pidfile", "unixsocket", "requirepass", "enable-debug-command",
-	"cluster-enabled", "cluster-port", "cluster-secret", "cluster-announce",
+	"cluster-enabled", "cluster-port", "cluster-secret", "cluster-announce", gatewayPort,
 }
 
 // Validate explains why the options make no drill, or returns nil.
@@ -85,8 +87,8 @@ func (o Options) Validate() error {
 }
 
 func (o Options) validateRunning() error {
-	if len(o.Faults) > 0 || len(o.Directives) > 0 {
-		return errors.New("faults and directives are for a cluster that the drill starts, and do not go with --addr")
+	if len(o.Faults) > 0 || len(o.Directives) > 0 || o.Gateway {
+		return errors.New("faults, directives and --gateway are for a cluster that the drill starts, and do not go with --addr")
 	}
 	_, _, err := net.SplitHostPort(o.Addr)
 	return err
@@ -98,6 +100,9 @@ func (o Options) validateLocal() error {
 	}
 	if o.Nodes < 1 || o.Nodes > MaxNodes {
 		return fmt.Errorf("the nodes must be from 1 to %d", MaxNodes)
+	}
+	if o.Gateway && o.Nodes == 1 {
+		return errors.New("--gateway needs 2 nodes or more")
 	}
 	for _, name := range o.Faults {
 		if _, err := findFault(name, o.Nodes); err != nil {

@@ -36,7 +36,8 @@ type Result struct {
 	Duration   Millis    `json:"duration_ms"`
 
 	load.Tally
-	Histories int `json:"histories"`
+	LeasedReads int `json:"leased_reads,omitempty"` // at least
+	Histories   int `json:"histories"`
 	history.Findings
 	CopiesCompared int  `json:"copies_compared"`
 	CopiesDiffer   bool `json:"copies_differ"`
@@ -149,6 +150,9 @@ func (r *Result) Figures() []Figure {
 	}
 	if len(r.Events) > 0 {
 		figures = append(figures, Figure{Name: "median pause", Value: r.MedianPause.String()})
+	}
+	if r.LeasedReads > 0 {
+		figures = append(figures, Figure{Name: "leased reads", Value: number(r.LeasedReads)})
 	}
 	copies := Figure{"copies", "not compared", r.CopiesDiffer}
 	if r.CopiesDiffer {

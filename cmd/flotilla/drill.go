@@ -50,6 +50,7 @@ func drillCommand() *cobra.Command {
 	flags.DurationVar(&f.Duration, "duration", 0, "how long to go on (default 30s, or until each fault has had its turn)")
 	flags.IntVar(&f.Nodes, "nodes", 3, "how many nodes to start")
 	flags.StringVar(&f.clusterEnabled, "cluster-enabled", "yes", "yes for a shard on each node, no for a single shard")
+	flags.BoolVar(&f.Gateway, "gateway", false, "have the clients use the gateway ports as one plain Redis, with hot keys")
 	flags.IntVar(&f.Rate, "rate", 1000, "operations per second")
 	flags.IntVar(&f.Preload, "preload", 0, "load this many other keys first")
 	flags.StringVar(&f.Addr, "addr", "", "use the running Flotilla or Redis cluster that has a node at HOST:PORT")

@@ -41,8 +41,9 @@ type object struct {
 // A lane is the traffic to one slot. It uses one short-lived object after another, and starts operations by the
 // clock, whether or not the earlier ones have returned.
 type lane struct {
-	load *Load
-	tag  string
+	load  *Load
+	tag   string
+	isHot bool
 
 	mu           sync.Mutex
 	random       *rand.Rand
@@ -77,6 +78,9 @@ func (l *lane) run(ctx context.Context, stop <-chan struct{}, meanGap time.Durat
 		burst, gap := 1+l.random.IntN(maxBurst), time.Duration(l.random.Float64()*float64(meanGap)*(1+maxBurst))
 		if isStalled {
 			burst, gap = 1, stalledTick
+		}
+		if addrs := l.load.nodes.all(); l.load.isBalanced {
+			l.leader = addrs[l.random.IntN(len(addrs))]
 		}
 		for range min(burst, maxInFlight-l.inFlight[l.leader]) {
 			running.Go(l.nextOperation(ctx, isStalled))
@@ -115,6 +119,9 @@ func (l *lane) current() *object {
 		return l.objects[count-1]
 	}
 	w := workloads[l.random.IntN(len(workloads))]
+	for l.isHot && w.keys > 1 {
+		w = workloads[l.random.IntN(len(workloads))]
+	}
 	o := &object{workload: w}
 	o.Workload, o.Key = w.name, fmt.Sprintf("%s{%s}:%s:%d", l.load.prefix, l.tag, w.name, len(l.objects))
 	o.keys = []string{o.Key, o.Key + ":b", o.Key + ":c"}[:w.keys]
@@ -124,8 +131,11 @@ func (l *lane) current() *object {
 
 func (l *lane) nextOperation(ctx context.Context, mustWrite bool) (run func()) {
 	o, op := l.current(), &history.Op{}
-	chosen := o.workload.read
-	switch draw := l.random.Float64(); {
+	chosen, draw := o.workload.read, l.random.Float64()
+	if l.isHot {
+		draw *= hotRarity
+	}
+	switch {
 	case draw < 0.5 || mustWrite:
 		chosen, op.ID = o.workload.write, history.ID(o.writes)
 		o.writes++

@@ -39,11 +39,12 @@ type Tally struct {
 
 // Load is the clients of one drill.
 type Load struct {
-	access    Access
-	prefix    string
-	nodes     directory
-	lanes     []*lane
-	preloaded int // keys
+	access     Access
+	prefix     string
+	nodes      directory
+	lanes      []*lane
+	preloaded  int // keys
+	isBalanced bool
 
 	started   time.Time
 	stop      chan struct{}
