@@ -34,7 +34,8 @@ type shape struct {
 	clustered   bool // three shards of three copies
 	spares      int  // nodes that a row may add; a peer has them from the start, as masters without slots
 	proxied     bool
-	watched     bool // one shard of three copies, with Sentinels
+	watched     bool     // one shard of three copies, with Sentinels
+	ports       []string // Flotilla's further ones, by directive
 	ownFlags    []string
 	peerFlags   []string
 	peerTrailer template // follows each pipeline of writes
@@ -86,7 +87,7 @@ func startCluster(ctx context.Context, o *options, sys *system, s shape) (*local
 		return startWatched(ctx, o, sys, s)
 	}
 	if sys == flotilla {
-		settings := localcluster.Options{Program: o.program, Flags: slices.Concat(s.ownFlags, o.serverFlags), Spares: s.spares, Proxied: s.proxied}
+		settings := localcluster.Options{Program: o.program, Flags: slices.Concat(s.ownFlags, o.serverFlags), Spares: s.spares, Proxied: s.proxied, Ports: s.ports}
 		if s.clustered {
 			settings.Nodes, settings.Sharded = 3, true
 		}
