@@ -10,6 +10,9 @@ const (
 	// One lane in hotEvery has hot keys: it uses single keys, and changes them hotRarity times less often.
 	hotEvery  = 3
 	hotRarity = 10
+	// maxOpen retires an object with this many operations in flight or unknown. Every gateway holds
+	// requests through an election and then answers them, and each overlap can double the checker's work.
+	maxOpen = 7
 )
 
 // Balance makes the clients those of a load balancer in front of gateways: each operation goes to any node, and some
@@ -19,6 +22,14 @@ func (l *Load) Balance() {
 	for i, lane := range l.lanes {
 		lane.isHot = i%hotEvery == 0
 	}
+}
+
+// probesPerNode is lower in a balanced load, whose operations reach every node anyway.
+func (l *Load) probesPerNode() int {
+	if l.isBalanced {
+		return 1
+	}
+	return probesPerNode
 }
 
 // Withdraw takes a node out of a balanced load until the next SetNodes, and waits for the operations that it has.

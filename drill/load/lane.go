@@ -35,6 +35,7 @@ type object struct {
 	keys     []string
 	writes   int
 	unknown  int
+	inFlight int
 	latest   history.ID // of the last acknowledged write
 }
 
@@ -86,7 +87,7 @@ func (l *lane) run(ctx context.Context, stop <-chan struct{}, meanGap time.Durat
 			running.Go(l.nextOperation(ctx, isStalled))
 		}
 		for _, addr := range l.load.nodes.all() {
-			for i := range probesPerNode {
+			for i := range l.load.probesPerNode() {
 				if read := l.nextProbe(ctx, probeID{addr, i}, isStalled && i == 0 && addr != l.leader); read != nil {
 					running.Go(read)
 				}
@@ -115,7 +116,7 @@ func (l *lane) close() {
 
 // current returns the object in use. The caller holds the lock, as for nextOperation and nextProbe.
 func (l *lane) current() *object {
-	if count := len(l.objects); count > 0 && l.objects[count-1].writes < maxWrites && l.objects[count-1].unknown < maxUnknown {
+	if count := len(l.objects); count > 0 && !l.isSpent(l.objects[count-1]) {
 		return l.objects[count-1]
 	}
 	w := workloads[l.random.IntN(len(workloads))]
@@ -127,6 +128,10 @@ func (l *lane) current() *object {
 	o.keys = []string{o.Key, o.Key + ":b", o.Key + ":c"}[:w.keys]
 	l.objects = append(l.objects, o)
 	return o
+}
+
+func (l *lane) isSpent(o *object) bool {
+	return o.writes >= maxWrites || o.unknown >= maxUnknown || l.load.isBalanced && o.unknown+o.inFlight >= maxOpen
 }
 
 func (l *lane) nextOperation(ctx context.Context, mustWrite bool) (run func()) {
@@ -148,6 +153,7 @@ func (l *lane) nextOperation(ctx context.Context, mustWrite bool) (run func()) {
 	c, first := l.idle[len(l.idle)-1], l.leader
 	l.idle = l.idle[:len(l.idle)-1]
 	l.inFlight[first]++
+	o.inFlight++
 	if l.waitingSince.IsZero() {
 		l.waitingSince = time.Now()
 	}
@@ -161,6 +167,7 @@ func (l *lane) nextOperation(ctx context.Context, mustWrite bool) (run func()) {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		l.inFlight[first]--
+		o.inFlight--
 		l.idle, l.ops, o.Ops = append(l.idle, c), append(l.ops, op), append(o.Ops, op)
 		switch {
 		case err == nil:
