@@ -22,6 +22,9 @@ type storm struct {
 }
 
 func newStorm(t *testing.T) storm {
+	if testing.Short() {
+		t.Skip("kills leaders")
+	}
 	begin(t)
 	cluster, err := startSharded()
 	if err != nil {

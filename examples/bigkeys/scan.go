@@ -16,9 +16,9 @@ func ScanPrefix(ctx context.Context, client redis.UniversalClient, prefix string
 	var mu sync.Mutex
 	scan := func(ctx context.Context, node redis.Cmdable) error {
 		keys := node.Scan(ctx, 0, escapeGlob.Replace(prefix)+"*", 1000).Iterator()
-		for keys.Next(ctx) {
+		for key := range keys.Vals(ctx) {
 			mu.Lock()
-			visit(keys.Val())
+			visit(key)
 			mu.Unlock()
 		}
 		return keys.Err()
