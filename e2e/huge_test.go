@@ -82,7 +82,11 @@ func TestNoArgumentsEndANodeOrDivideItsCopies(t *testing.T) {
 	inShapes(t, replicated, func(t *testing.T, sh shape) {
 		f, random := start(t, sh), rand.New(rand.NewPCG(chooseSeed(t), 0))
 		specs := slices.DeleteFunc(slices.Clone(command.All()), func(spec *command.Spec) bool {
-			return strings.HasPrefix(spec.Name, "flotilla|") || slices.Contains([]string{"shutdown", "debug", "client|pause", "client|kill", "cluster|failover"}, spec.Name)
+			return strings.HasPrefix(spec.Name, "flotilla|") || slices.Contains([]string{
+				"shutdown", "debug", "client|pause", "client|kill", "cluster|failover",
+				"sync", "psync", // their answer is a file, not a reply
+				"replicaof", "slaveof", // they would dial whatever the arguments name
+			}, spec.Name)
 		})
 		const perConnection = 10
 		for range *stepsFlag * 3 / perConnection {

@@ -154,7 +154,7 @@ func TestFollowingARedisClusterThroughItsFailover(t *testing.T) {
 	importing = to.follow(source, "--merge")
 	importing.says("safe to cut over")
 	owner := from.Nodes[3]
-	ranges, err := connect(t, owner).ClusterSlots(t.Context()).Result()
+	ranges, err := connect(t, owner).ClusterSlots(t.Context()).Result() //nolint:staticcheck // clients still route by it
 	must(t, err)
 	own := slices.IndexFunc(ranges, func(r redis.ClusterSlot) bool { return r.Nodes[0].Addr == owner.Addr })
 	must(t, owner.Do(t.Context(), "CLUSTER", "SETSLOT", ranges[own].Start, "MIGRATING", ranges[(own+1)%3].Nodes[0].ID).Err())

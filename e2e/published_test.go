@@ -26,7 +26,7 @@ func TestClientsOfAPublishedPortAreToldPublishedAddresses(t *testing.T) {
 
 	outside := redis.NewClient(&redis.Options{Addr: published[0]})
 	defer outside.Close()
-	told := fmt.Sprint(outside.Get(patiently(t), f.key(1, "k")), outside.ClusterSlots(patiently(t)), outside.ClusterShards(patiently(t)), outside.ClusterNodes(patiently(t)))
+	told := fmt.Sprint(outside.Get(patiently(t), f.key(1, "k")), outside.ClusterSlots(patiently(t)), outside.ClusterShards(patiently(t)), outside.ClusterNodes(patiently(t))) //nolint:staticcheck // clients still route by it
 	mentions(t, told, published...)
 	inside := answerOf(t, f.Nodes[0], "CLUSTER", "NODES")
 	for _, node := range f.Nodes {
