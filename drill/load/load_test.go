@@ -78,7 +78,7 @@ func TestWriteWithoutAReplyIsUnknown(t *testing.T) {
 
 func TestWriteFollowsRedirectsPastADeadNode(t *testing.T) {
 	leader := startFakeNode(t, ":1\r\n")
-	follower := startFakeNode(t, "-READONLY You can't write against a read only replica. The leader is "+leader.addr+".\r\n")
+	follower := startFakeNode(t, "-MOVED 1 "+leader.addr+"\r\n")
 	_, port, _ := net.SplitHostPort(follower.addr)
 	other, dead := startFakeNode(t, "-MOVED 1 :"+port+"\r\n"), startFakeNode(t, "")
 	dead.listener.Close()

@@ -48,18 +48,14 @@ func (d *directory) after(addr string) string {
 	return addrs[(slices.Index(addrs, addr)+1)%len(addrs)]
 }
 
-// redirection returns the node that an error from the node at from names: in MOVED, or in the READONLY of a
-// follower of Flotilla's single shard.
+// redirection returns the node that a MOVED from the node at from names.
 func redirection(err error, from string) (to string, found bool) {
 	var reply ReplyError
-	if !errors.As(err, &reply) {
-		return "", false
-	}
-	if reply.Code() != "MOVED" && (reply.Code() != "READONLY" || !strings.Contains(string(reply), "The leader is ")) {
+	if !errors.As(err, &reply) || reply.Code() != "MOVED" {
 		return "", false
 	}
 	words := strings.Fields(string(reply))
-	return Resolve(strings.TrimSuffix(words[len(words)-1], "."), from)
+	return Resolve(words[len(words)-1], from)
 }
 
 // Resolve turns an endpoint, as the node at from wrote it, into an address to dial. An IPv6 host has no brackets
