@@ -193,7 +193,11 @@ func (n *Node) load() (err error) {
 	if l := n.record.Layout; l != nil && l.Sharded != n.start.ClusterEnabled {
 		return fmt.Errorf("%s holds the data of a node with cluster-enabled %s", n.start.Dir, yesNo(l.Sharded))
 	}
-	if n.exposesPeerPort(n.declared.Replace(acl.Initial())) {
+	users := n.declared.Replace(acl.Initial())
+	if l := n.record.Layout; l != nil { // a lone node's default user may have been restricted by a command
+		users, _ = n.usersUnder(l)
+	}
+	if n.exposesPeerPort(users) {
 		return errNoSecret
 	}
 	if err := n.refuseRedisFiles(); err != nil {

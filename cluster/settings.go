@@ -37,7 +37,7 @@ func (n *Node) SetConfig(settings ...config.Setting) error {
 			}
 			if canonical.Name == "requirepass" {
 				users, history := n.usersUnder(l)
-				if err := l.setUsers(users.With(users.Default().WithPassword(changed.RequirePass)), history); err != nil {
+				if err := n.replaceUsers(l, users.With(users.Default().WithPassword(changed.RequirePass)), history); err != nil {
 					return err
 				}
 			}

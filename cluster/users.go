@@ -125,6 +125,15 @@ func (n *Node) exposesPeerPort(users *acl.Users) bool {
 	return isGuarded(users) && n.start.ClusterSecret == "" && n.start.RequirePass == "" && n.needsPeerPort()
 }
 
+// replaceUsers is setUsers for a command. It refuses to restrict a default user whom the peer port would let anybody pass by.
+func (n *Node) replaceUsers(l *Layout, users *acl.Users, history acl.History) error {
+	if before, _ := n.usersUnder(l); !isGuarded(before) && n.exposesPeerPort(users) {
+		return errors.New("the default user cannot be restricted while any program on this machine can run commands through the peer port; " +
+			"restart every node with the same cluster-secret first")
+	}
+	return l.setUsers(users, history)
+}
+
 // setUsers writes users into a layout that is being changed.
 func (l *Layout) setUsers(users *acl.Users, history acl.History) error {
 	text := users.Encode()
@@ -145,7 +154,7 @@ func (n *Node) ChangeUsers(change func(*acl.Users) (*acl.Users, error)) error {
 		if users, err = change(users); err != nil {
 			return err
 		}
-		return l.setUsers(users, history)
+		return n.replaceUsers(l, users, history)
 	})
 }
 
@@ -207,7 +216,7 @@ func (n *Node) LoadUsers() error {
 	if err := n.Update(func(l *Layout) error {
 		users, history := n.usersUnder(l)
 		cluster = l.Cluster
-		return l.setUsers(loaded.Replace(users), loaded.NoteUsers(history))
+		return n.replaceUsers(l, loaded.Replace(users), loaded.NoteUsers(history))
 	}); err != nil {
 		return err
 	}

@@ -200,3 +200,20 @@ func TestNodeDoesNotStartWithUnsafeUsers(t *testing.T) {
 		}
 	}
 }
+
+func TestTheDefaultUserIsNotRestrictedBesideAnOpenPeerPort(t *testing.T) {
+	t.Parallel()
+	lone := start(t, alone).Nodes[0]
+	must(t, lone.Do(patiently(t), "CONFIG", "SET", "requirepass", "hunter2").Err())
+	must(t, lone.Terminate(patiently(t)))
+	mentions(t, exits(t, 1, "serve", "--dir", lone.Dir, "--port", fmt.Sprint(lone.Port), "--join", lone.Addr), "set the same cluster-secret")
+
+	start(t, singleShard).play(func(s *scene) {
+		c := s.dial(s.Nodes[0], 2)
+		for _, line := range []string{"CONFIG SET requirepass hunter2", "ACL SETUSER default off", "ACL SETUSER default -flushall"} {
+			mentions(t, c.send(line).next().Text, "cluster-secret")
+		}
+		c.send("ACL SETUSER other on >hunter2").gets("+OK")
+		s.dial(s.Nodes[1], 2).send("PING").gets("+PONG")
+	})
+}
