@@ -39,6 +39,8 @@ type leases struct {
 type leasedKey struct {
 	loans     map[Borrower]*loan
 	writtenAt time.Time
+	// isRecalled says that the key has changed here, and that a borrower may still show its old value.
+	isRecalled bool
 }
 
 // loan is one borrower's leases on one key.
@@ -135,6 +137,7 @@ func (s *Shard) recall(by ClientID, id keyID, leased *leasedKey) {
 			s.mu.Lock()
 			defer s.mu.Unlock()
 			if out--; out == 0 {
+				leased.isRecalled = false
 				// A client that was told of the write at once may since have cached a leased reply.
 				s.options.Witness.Changed(by, []byte(id.name))
 				s.endRecall()
@@ -144,7 +147,7 @@ func (s *Shard) recall(by ClientID, id keyID, leased *leasedKey) {
 		borrower.Recall(id.db, id.name, returned)
 	}
 	if s.leases.loans -= len(leased.loans); out > 0 {
-		s.leases.recalls++
+		s.leases.recalls, leased.isRecalled = s.leases.recalls+1, true
 	}
 	clear(leased.loans)
 }
@@ -174,7 +177,7 @@ func (ls *leases) sweep() {
 	for id, leased := range ls.keys {
 		before := len(leased.loans)
 		maps.DeleteFunc(leased.loans, func(_ Borrower, l *loan) bool { return now.After(l.until) })
-		if ls.loans -= before - len(leased.loans); len(leased.loans) == 0 && now.Sub(leased.writtenAt) >= quietBeforeLease {
+		if ls.loans -= before - len(leased.loans); len(leased.loans) == 0 && !leased.isRecalled && now.Sub(leased.writtenAt) >= quietBeforeLease {
 			delete(ls.keys, id)
 		}
 	}

@@ -114,3 +114,20 @@ func TestALeaseEndsBeforeItsKey(t *testing.T) {
 		t.Errorf("the lease is for %v", length)
 	}
 }
+
+func TestAWatchIsSpoiledByAWriteThatALeaseStillHides(t *testing.T) {
+	c := newCluster(t, "a")
+	eventually(t, "a watch within a lease", func() (isInTime bool) {
+		leader, until := c.lease()
+		leader.do(Write, "INCR hot")
+		leader.within(Read, func(c *client) {
+			var w Watch
+			defer c.Unwatch(&w)
+			c.Watch(&w, 0, hotKey.Name)
+			if isInTime = time.Now().Before(until); isInTime && c.Intact(&w) {
+				t.Error("a client could read the old value now, and its EXEC would pass")
+			}
+		})
+		return isInTime
+	})
+}

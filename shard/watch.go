@@ -26,6 +26,10 @@ func (r *Run) Watch(w *Watch, db int, name []byte) bool {
 		return false
 	}
 	r.lookUp(id) // a key whose time has passed goes now, so that its going spoils nothing
+	// Until a write's leases are back, a read after WATCH may miss it, so it counts as later.
+	if leased := s.leases.keys[id]; leased != nil && leased.isRecalled {
+		w.spoiled = true
+	}
 	if s.watches[id] == nil {
 		s.watches[id] = map[*Watch]struct{}{}
 	}
