@@ -253,15 +253,3 @@ func TestLargeKeysAreRefusedBeforeTheyAreFetched(t *testing.T) {
 		t.Errorf("got %q", out.Buf)
 	}
 }
-
-func TestACursorWithinASlotCountsOnlyUnderItsLeader(t *testing.T) {
-	const start, within = 5 << 39, 5<<39 | 77
-	scan, span := NewScan(start, wholeSlotKeys), slots.Range{First: 0, Last: 9}
-	text := fmt.Sprint(within)
-	scan.Take(span, Stamp(1, 2), fmt.Appendf(nil, "*2\r\n$%d\r\n%s\r\n*0\r\n", len(text), text))
-	for stamp, want := range map[uint64]uint64{Stamp(1, 2): within, Stamp(1, 3): start, Stamp(2, 2): start} {
-		if cursor, _ := scan.Step(span, stamp); cursor != want {
-			t.Errorf("under %x it goes on from %x, want %x", stamp, cursor, want)
-		}
-	}
-}

@@ -70,7 +70,7 @@ func (c *conn) executeKeyless(r *command.Request) {
 		c.session.Reply.Error(errNoLeader)
 	case isSharded && len(c.coveredShards()) == 0:
 		gateway.RunOn(nil, nil, r, c.session.Reply)
-	case r.Spec == scanCommand && (isSharded || mayChangeHands):
+	case r.Spec == scanCommand && isSharded:
 		c.scanShards(r)
 	case r.Spec == keysCommand && !mayChangeHands:
 		c.listKeys(r)
@@ -141,8 +141,7 @@ func (c *conn) scanShards(r *command.Request) {
 		c.reply.Error("ERR invalid cursor")
 		return
 	}
-	wanted := scanCount(r.Args[2:])
-	scan, pause := gateway.NewScan(cursor, wanted), time.Duration(0)
+	scan, pause := gateway.NewScan(cursor, scanCount(r.Args[2:])), time.Duration(0)
 	for steps, goesOn := 0, true; goesOn && steps < maxScanSteps; {
 		changed := c.server.node.Routes().Changed
 		route, span := nextSpan(c.coveredShards(), scan.Slot())
@@ -150,21 +149,14 @@ func (c *conn) scanShards(r *command.Request) {
 			scan.Finish()
 			break
 		}
-		stamp := gateway.Stamp(uint64(route.ID), uint64(route.Term))
-		inner, count := scan.Step(span, stamp)
-		args := slices.Concat([][]byte{r.Args[0], strconv.AppendUint(nil, inner, 10)}, r.Args[2:])
-		if count != wanted {
-			args = append(args, []byte("count"), strconv.AppendInt(nil, int64(count), 10))
-		}
 		var step command.Request
-		step.Prepare(args, nil)
-		replies, _ := c.askShards([]*cluster.Route{route}, &step)
-		switch now := c.server.node.Routes().For(route.Home); {
+		step.Prepare(slices.Concat([][]byte{r.Args[0], strconv.AppendUint(nil, scan.Step(span), 10)}, r.Args[2:]), nil)
+		switch replies, _ := c.askShards([]*cluster.Route{route}, &step); {
 		case replies != nil && gateway.IsError(replies[0]):
 			c.reply.Buf = append(c.reply.Buf, replies[0]...)
 			return
-		case replies != nil && now != nil && now.Term == route.Term:
-			goesOn = scan.Take(span, stamp, replies[0])
+		case replies != nil:
+			goesOn = scan.Take(span, replies[0])
 			steps++
 		case !c.hold(changed, &pause):
 			c.reply.Error(c.wordRefusal(errMisplaced, false))

@@ -139,11 +139,32 @@ func (d *dict) All() iter.Seq2[[]byte, []byte] {
 	}
 }
 
+// A dict's cursor takes 53 bits: restarts (4) | the stamp of its seed (17) | position (32).
+const (
+	dictStamps        = 1 << 17
+	dictRestartsShift = 49
+	maxDictRestarts   = 15
+)
+
 // Scan visits about count members and returns the next cursor; 0 both starts
-// and ends a scan. The cursor is a position, so however the dict changes between
-// calls, a member that stays in it is visited exactly once.
+// and ends a scan. However the dict changes between calls, a member that stays
+// in it is visited exactly once.
+//
+// Another dict, such as the same value's on another copy, has another order and starts
+// again. Its steps are then four times as long, so that even a scan that keeps moving ends.
 func (d *dict) Scan(cursor uint64, count int, visit func(member, value []byte)) (next uint64) {
-	count = max(count, 1)
+	stamp, restarts := stampOf(d.seed)%dictStamps, min(cursor>>dictRestartsShift, maxDictRestarts)
+	if cursor != 0 && cursor/dictPositions%dictStamps != stamp {
+		cursor, restarts = 0, min(restarts+1, maxDictRestarts)
+	}
+	position := d.scanFrom(cursor%dictPositions, min(max(count, 1), d.count+1)<<(2*restarts), visit)
+	if position >= dictPositions {
+		return 0
+	}
+	return restarts<<dictRestartsShift | stamp*dictPositions | position
+}
+
+func (d *dict) scanFrom(cursor uint64, count int, visit func(member, value []byte)) (next uint64) {
 	for cursor < dictPositions && count > 0 {
 		page := d.pages[d.pageIndex(cursor)]
 		end := uint64(page.first) + page.span()
@@ -164,9 +185,6 @@ func (d *dict) Scan(cursor uint64, count int, visit func(member, value []byte)) 
 			count--
 		}
 		cursor = end
-	}
-	if cursor >= dictPositions {
-		return 0
 	}
 	return cursor
 }

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"hash/maphash"
 	"iter"
 	"math"
 	"math/bits"
@@ -19,36 +20,51 @@ type position struct {
 	tag     int
 }
 
-// CursorBits is the size of a cursor.
-const CursorBits = 53
-
-// A cursor packs a position into CursorBits, for clients that keep it in a
-// double. A one above the segment's bits marks their number.
+// A cursor takes 53 bits, for clients that keep it in a double:
+//
+//	slot (14) | depth (5) | stamp (26 - depth) | segment (depth) | the tag's high bits (8)
+//
+// The order within a slot comes from the process's seed, for which the stamp stands.
 const (
-	cursorSegmentShift = 16
+	cursorSegmentShift = 8
+	cursorDepthShift   = 34
 	cursorSlotShift    = 39
+	// A scan rests only at tags that are multiples of this.
+	tagsPerStep = 1 << (16 - cursorSegmentShift)
 )
 
+// stampOf tells seeds apart, and gives none away.
+func stampOf(seed maphash.Seed) uint64 { return maphash.String(seed, "cursor") }
+
+var cursorStamp = stampOf(hashSeed)
+
+// positionOf takes another process's cursor for the start of its slot.
 func positionOf(cursor uint64) position {
-	marked := uint(cursor % (1 << cursorSlotShift) >> cursorSegmentShift)
-	depth := max(bits.Len(marked)-1, 0)
-	return position{int(cursor >> cursorSlotShift), int(marked &^ (1 << depth)), depth, int(tag(cursor))}
+	p := position{slot: int(CursorSlot(cursor)), depth: int(cursor % (1 << cursorSlotShift) >> cursorDepthShift)}
+	p.segment, p.tag = int(cursor%(1<<cursorDepthShift)>>cursorSegmentShift%(1<<p.depth)), int(cursor%(1<<cursorSegmentShift))*tagsPerStep
+	if p.cursor() != cursor {
+		return position{slot: p.slot}
+	}
+	return p
 }
 
-// CursorSlot returns the slot that a scan has reached.
-func CursorSlot(cursor uint64) slots.Slot { return slots.Slot(cursor >> cursorSlotShift) }
+func (p position) cursor() uint64 {
+	stamped := (cursorStamp<<p.depth | uint64(p.segment)) << cursorSegmentShift % (1 << cursorDepthShift)
+	return SlotCursor(slots.Slot(p.slot)) | uint64(p.depth)<<cursorDepthShift | stamped | uint64(p.tag/tagsPerStep)
+}
+
+// CursorSlot returns the slot that a scan has reached, or slots.Count if it is past the last.
+func CursorSlot(cursor uint64) slots.Slot {
+	return slots.Slot(min(cursor>>cursorSlotShift, slots.Count))
+}
 
 // SlotCursor returns the cursor at the start of a slot.
 func SlotCursor(slot slots.Slot) uint64 { return uint64(slot) << cursorSlotShift }
 
-func (p position) cursor() uint64 {
-	return uint64(p.slot<<cursorSlotShift | (1<<p.depth|p.segment)<<cursorSegmentShift | p.tag)
-}
-
 // Scan visits about count keys from cursor on, and returns the cursor to go on
 // from. A scan starts and ends at 0. It meets every key that is there
 // throughout, and meets one twice only if its table is split or merged
-// meanwhile. The visitor must not change the database.
+// meanwhile, or another process takes the scan over. The visitor must not change the database.
 func (d *DB) Scan(cursor uint64, count int, visit func(Entry)) (next uint64) {
 	p := d.skipEmptySlots(positionOf(cursor))
 	for count > 0 && p.slot < slots.Count {
@@ -79,7 +95,7 @@ func (d *database) skipEmptySlots(p position) position {
 	return p
 }
 
-// scanBucket visits the keys from p to the last whose home is the same bucket.
+// scanBucket visits the keys from p to the end of the step in which their bucket ends.
 func (d *database) scanBucket(p position, visit func(address)) (next position) {
 	segments := d.tableOf(slots.Slot(p.slot)).segments()
 	index := segmentIndex(uint64(p.segment), len(segments))
@@ -95,7 +111,9 @@ func (d *database) scanBucket(p position, visit func(address)) (next position) {
 	if bs := d.bucketsOf(segments[index]); bs != nil {
 		home := bs.home(tag(p.tag))
 		end := ((home+1)<<16 + len(bs) - 1) / len(bs)
-		for at, full := home, true; full; at = bs.after(at) {
+		end = (end + tagsPerStep - 1) / tagsPerStep * tagsPerStep
+		homes := bs.home(tag(end-1)) - home + 1
+		for at, n, full := home, 0, false; n < homes || full && n < len(bs); at, n = bs.after(at), n+1 {
 			for i := range int(bs[at].count) {
 				if t := int(bs[at].tag(i)); p.tag <= t && t < end {
 					visit(bs[at].address(i))
