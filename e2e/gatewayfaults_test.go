@@ -244,6 +244,29 @@ func TestWhatOutlastsTheDeathOfALeader(t *testing.T) {
 	})
 }
 
+func TestBroadcastTrackingResumesAfterAPartition(t *testing.T) {
+	t.Parallel()
+	long(t)
+	startGateways(t, sharded.withProxy(), "--copies", "1").play(func(s *scene) {
+		front, leader, key := s.Nodes[0], s.Nodes[1], s.key(1, "k")
+		listener := s.dialGateway(front, 3)
+		listener.send("CLIENT TRACKING ON BCAST").gets("+OK")
+		s.dialGateway(front, 2).send("EXISTS", key).gets(":0")
+		s.Network.Cut(front, leader)
+		listener.gets(`>["invalidate" _]`)
+
+		// The client may now cache the key through another node, and this write cannot reach it.
+		writer := s.dial(leader, 2)
+		writer.send("SET", key, "1").gets("+OK")
+		s.Network.Heal()
+		listener.gets(`>["invalidate" _]`)
+		writer.send("SET", key, "2").gets("+OK")
+		for len(listener.next().Elements[1].Elements) == 0 { // a crowded machine may cost another flush
+			writer.send("SET", key, "2").gets("+OK")
+		}
+	})
+}
+
 func TestADeadShardDelaysOnlyItsOwnCommands(t *testing.T) {
 	t.Parallel()
 	long(t)

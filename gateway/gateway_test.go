@@ -59,6 +59,9 @@ func (host) Close()           {}
 
 func (h host) NewExecutor() func(*Frame) []byte {
 	return func(f *Frame) []byte {
+		if len(f.Entries) == 0 {
+			return nil
+		}
 		if string(f.Entries[0].Requests) == "wait" {
 			h.began <- struct{}{}
 			<-h.release
@@ -150,6 +153,57 @@ func TestALaterLinkEndsTheEarlierAndKeepsItsTrackers(t *testing.T) {
 	if note := <-n.heard; note.Kind != Ready || note.Client != 7 {
 		t.Errorf("the front heard %+v", note)
 	}
+}
+
+func TestALeaseEndsWithItsLink(t *testing.T) {
+	var leases Leases
+	link := &Link{wire: newWire()}
+	leases.hear(link, Grant, &Lease{Key: "k", Question: Question{2, "u", "get"}, Reply: "old", SentAt: Now(), Length: time.Hour})
+	read := func() string { return leases.Read(0, []byte("k"), 2, "u", []byte("get"), true) }
+	if read() != "old" {
+		t.Fatal("the lease is not held")
+	}
+	if link.close(); read() != "" {
+		t.Error("a reply was given whose change no tracker would hear of")
+	}
+}
+
+// deaf is either end's node, for a link that brings nonsense.
+type deaf struct{ Front }
+
+func (deaf) NewExecutor() func(*Frame) []byte { return func(*Frame) []byte { return nil } }
+func (deaf) Hear(Note)                        {}
+func (deaf) Close()                           {}
+
+// recording is a connection that has sent some bytes and hung up.
+type recording struct {
+	net.Conn
+	sent *bytes.Reader
+}
+
+func (r recording) Read(b []byte) (int, error) { return r.sent.Read(b) }
+func (recording) Write(b []byte) (int, error)  { return len(b), nil }
+func (recording) Close() error                 { return nil }
+
+func FuzzWire(f *testing.F) {
+	w := newWire()
+	w.Notify(Note{Kind: Grant, Lease: &Lease{Key: "k"}})
+	w.Notify(Note{Kind: Invalidate, Names: []string{"k"}})
+	f.Add(slices.Concat(w.queue, []byte{byte(answerMessage), 1, 1, '+', byte(goodbyeMessage), 0, 0}))
+	w.send(frameMessage, 1, (&Frame{Entries: []Entry{{Requests: []byte("x")}}}).Append(nil))
+	f.Add(w.queue)
+	f.Fuzz(func(t *testing.T, sent []byte) {
+		new(Back).Serve(recording{sent: bytes.NewReader(sent)}, Caller{}, func(*Inbound) Host { return deaf{} })
+
+		var e Exchange
+		l := &Link{wire: newWire(), unanswered: map[uint64]*Exchange{}}
+		defer l.close()
+		l.Send(nil, &e, new(Round))
+		l.start(recording{sent: bytes.NewReader(sent)})
+		if l.receive(NewLinks(deaf{})); (e.Outcome() == Answered) == (len(l.unanswered) == 1) {
+			t.Fatalf("a frame has outcome %d, and %d are unanswered", e.Outcome(), len(l.unanswered))
+		}
+	})
 }
 
 func FuzzFrame(f *testing.F) {

@@ -62,7 +62,7 @@ func (d *decoder) lease() *Lease {
 }
 
 // Leases are the replies that a front may give by itself. A link brings a key's grants and recalls in the order
-// in which its leader made them. A lease whose link is lost stays good, since the leader waits for it to run out.
+// in which its leader made them. A lease ends with its link, since a client that cached the reply would hear of no change.
 type Leases struct {
 	heldBytes atomic.Int64 // changed under mu
 
@@ -83,6 +83,7 @@ type leasedKey struct {
 }
 
 type leasedReply struct {
+	link           *Link
 	text           string
 	renewAt, until time.Duration
 	isRenewing     atomic.Bool
@@ -101,7 +102,7 @@ func (ls *Leases) Read(db int, key []byte, proto int, user string, request []byt
 		return ""
 	}
 	r := leased.replies[Question{proto, user, string(request)}]
-	if r == nil {
+	if r == nil || r.link.IsLost() {
 		return ""
 	}
 	if now := Now(); now >= r.until || now >= r.renewAt && !r.isRenewing.Swap(true) {
@@ -130,7 +131,7 @@ func (ls *Leases) hear(link *Link, kind NoteKind, lease *Lease) {
 func (ls *Leases) holdLocked(link *Link, name leasedName, lease *Lease) {
 	length := lease.Length * 9 / 10 // the leader's clock may run faster
 	r := &leasedReply{
-		text: lease.Reply, renewAt: lease.SentAt + length/2, until: lease.SentAt + length,
+		link: link, text: lease.Reply, renewAt: lease.SentAt + length/2, until: lease.SentAt + length,
 		sizeBytes: int64(len(lease.Key) + len(lease.User) + len(lease.Request) + len(lease.Reply) + heldOverheadBytes),
 	}
 	leased, growthBytes := ls.keys[name], r.sizeBytes

@@ -51,7 +51,7 @@ func (ls *Links) To(node string) *Link {
 	if l = ls.byNode[node]; l != nil && !l.IsLost() {
 		return l
 	}
-	l = &Link{wire: newWire(), unanswered: map[uint64]*Exchange{}}
+	l = &Link{Node: node, wire: newWire(), unanswered: map[uint64]*Exchange{}}
 	if ls.isClosed {
 		l.close()
 		return l
@@ -61,7 +61,7 @@ func (ls *Links) To(node string) *Link {
 	}
 	ls.generation++
 	ls.byNode[node] = l
-	go ls.run(l, node, ls.generation)
+	go ls.run(l, ls.generation)
 	return l
 }
 
@@ -87,10 +87,10 @@ func (ls *Links) Close() {
 	}
 }
 
-func (ls *Links) run(l *Link, node string, generation uint64) {
+func (ls *Links) run(l *Link, generation uint64) {
 	go l.nudge()
 	ctx, cancel := context.WithTimeout(context.Background(), dialTimeout)
-	conn, err := ls.front.Dial(ctx, node, generation)
+	conn, err := ls.front.Dial(ctx, l.Node, generation)
 	cancel()
 	outcome := Undelivered
 	if err == nil {
@@ -108,13 +108,14 @@ func (ls *Links) run(l *Link, node string, generation uint64) {
 	l.mu.Unlock()
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
-	if ls.byNode[node] == l {
-		delete(ls.byNode, node)
+	if ls.byNode[l.Node] == l {
+		delete(ls.byNode, l.Node)
 	}
 }
 
 // Link is the front's end of one connection to a node. What that node remembers of clients ends with it.
 type Link struct {
+	Node string
 	*wire
 	// Under wire.mu.
 	lastID     uint64
@@ -135,6 +136,17 @@ func (l *Link) Send(frame []byte, e *Exchange, round *Round) {
 	l.lastID++
 	l.unanswered[l.lastID] = e
 	l.sendLocked(frameMessage, l.lastID, frame)
+}
+
+// Probe sends an empty frame. An answer shows that the other end has heard all the notes so far.
+func (l *Link) Probe() Outcome {
+	var e Exchange
+	var round Round
+	round.Begin()
+	l.Send(new(Frame).Append(nil), &e, &round)
+	for round.End(); !round.Wait(); {
+	}
+	return e.Outcome()
 }
 
 // nudge wakes those who wait for the link at every tick, which spares each round a timer.

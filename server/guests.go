@@ -112,9 +112,14 @@ func (gs *guests) keepWrites(client uint64, writes map[*shard.Shard]*shard.Ticke
 	})
 }
 
-func (gs *guests) writesOf(client uint64) (writes map[*shard.Shard]*shard.Ticket) {
-	gs.edit(client, func(g *guest) { writes = maps.Clone(g.lastWrites) })
-	return writes
+// writesOf makes no record of a client that has only asked, since its node would never say Forget.
+func (gs *guests) writesOf(client uint64) map[*shard.Shard]*shard.Ticket {
+	gs.mu.Lock()
+	defer gs.mu.Unlock()
+	if g := gs.byClient[client]; g != nil {
+		return maps.Clone(g.lastWrites)
+	}
+	return nil
 }
 
 // guestWaiter is a guest's blocked command. The shard does not serve it, but has its node send it again. That node

@@ -4,13 +4,17 @@ import (
 	"context"
 	"errors"
 	"net"
+	"slices"
 	"strconv"
+	"time"
 
 	"flotilla/cluster"
 	"flotilla/gateway"
 	"flotilla/peer"
 	"flotilla/shard"
 )
+
+const redialAfter = 250 * time.Millisecond
 
 // front is the server as its links see it.
 type front Server
@@ -52,6 +56,20 @@ func (f *front) Lose(link *gateway.Link) {
 	f.tracker.invalidateForwarded()
 	for _, c := range (*Server)(f).allConns() {
 		c.endForwardedWait(link)
+	}
+	go (*Server)(f).resumeBroadcasts(link.Node)
+}
+
+// resumeBroadcasts mends a link for the clients that track prefixes. They may read through other nodes,
+// so no command of theirs need ever dial it, and what they have cached in the meantime must go too.
+func (s *Server) resumeBroadcasts(node string) {
+	isMember := func(m *cluster.Member) bool { return string(m.ID) == node }
+	for !s.isClosing() && s.tracker.hasForwardedBroadcasts() && slices.ContainsFunc(s.node.Routes().Members, isMember) {
+		if s.links.To(node).Probe() != gateway.Undelivered { // if that link is lost too, Lose starts again
+			s.tracker.invalidateForwarded()
+			return
+		}
+		time.Sleep(redialAfter)
 	}
 }
 

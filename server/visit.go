@@ -155,7 +155,9 @@ func (c *conn) executeTogether(e *gateway.Entry, first *command.Request) {
 	}
 	switch {
 	case e.Kind == gateway.Pieces:
-		if c.takesTurn(first) {
+		// Gather's reads are not the user's own commands.
+		isDenied := gateway.CanSplit(first.Spec) && slices.ContainsFunc(t.queue, func(r command.Request) bool { return !c.permits(&r) })
+		if !isDenied && c.takesTurn(first) {
 			c.executePieces()
 		}
 	case r.Spec != execCommand || !c.takesTurn(&r):
