@@ -23,6 +23,7 @@ func TestARollingRestartFailsNoCommandAtTheGateways(t *testing.T) {
 		t.Run(fmt.Sprint("sharded=", sharded), func(t *testing.T) {
 			o := testOptions()
 			o.Program, o.Gateway, o.Sharded, o.Faults = program(t), true, sharded, []string{"rolling-restart"}
+			o.Duration = oneFault
 			if r := mustPass(t, o); len(r.Errors) > 0 {
 				t.Error(r.ErrorSummary())
 			}
