@@ -70,9 +70,9 @@ test-long: peers
 test-deploy: peers
 	FLOTILLA_TEST_PEERS=$(PEERS) go test ./deploy -tags deploy -timeout 2h -count 1 -v $(ARGS)
 
-# The packages left out here start no goroutines.
+# The packages left out here start no goroutines, or are only clients.
 test-race:
-	CGO_ENABLED=1 go test -race -short $$(go list ./... | grep -vE '^flotilla/(command|config|geo|glob|internal|listpack|resp|slots)')
+	CGO_ENABLED=1 go test -race -short $$(go list ./... | grep -vE '^flotilla/(acl|aof|command|config|examples|geo|glob|internal|listpack|replay|resp|slots)')
 
 # Builds that lack one safeguard each, which the drills must catch.
 test-mutants:
