@@ -36,10 +36,10 @@ type HotKeys struct {
 
 type hotCell struct{ fingerprint, votes int32 }
 
-type hotID struct {
-	db   int
-	hash uint64
-}
+// hotID is one number, since maps are fastest with such keys, and a node that forwards looks one up for each read.
+type hotID uint64
+
+func idOf(db int, hash uint64) hotID { return hotID(hash + uint64(db)) }
 
 type candidate struct {
 	HotKey
@@ -70,7 +70,7 @@ func (h *HotKeys) Sample(db int, name []byte, hash uint64, now time.Time, thresh
 	}
 	h.skip = rand.IntN(2<<h.shift - 1) // at random, so as not to keep step with a client's pattern
 
-	id := hotID{db, hash}
+	id := idOf(db, hash)
 	if c := h.candidates[id]; c != nil {
 		c.current += int64(weight)
 		return
@@ -78,7 +78,7 @@ func (h *HotKeys) Sample(db int, name []byte, hash uint64, now time.Time, thresh
 	if h.cells == nil {
 		h.cells, h.candidates = new([hotCells]hotCell), map[hotID]*candidate{}
 	}
-	cell, fingerprint := &h.cells[(hash+uint64(db))%hotCells], int32(hash>>32)
+	cell, fingerprint := &h.cells[id%hotCells], int32(hash>>32)
 	if cell.fingerprint != fingerprint {
 		if cell.votes -= weight; cell.votes < 0 {
 			*cell = hotCell{fingerprint, weight}
@@ -94,7 +94,7 @@ func (h *HotKeys) Sample(db int, name []byte, hash uint64, now time.Time, thresh
 // Add counts lookups that were made elsewhere, of a key that is hot already.
 func (h *HotKeys) Add(db int, hash uint64, lookups int64, now time.Time, threshold int64) {
 	h.roll(now, threshold)
-	if c := h.candidates[hotID{db, hash}]; c != nil {
+	if c := h.candidates[idOf(db, hash)]; c != nil {
 		c.current += lookups
 	}
 }
@@ -146,7 +146,7 @@ func (c *candidate) rate(now time.Time) int64 {
 
 // Rate returns a key's lookups a second in O(1), or 0 if it is nowhere near hot.
 func (h *HotKeys) Rate(db int, hash uint64, now time.Time) int64 {
-	if c := h.candidates[hotID{db, hash}]; c != nil && now.Sub(h.windowStart) < 2*hotWindow {
+	if c := h.candidates[idOf(db, hash)]; c != nil && now.Sub(h.windowStart) < 2*hotWindow {
 		return c.rate(now)
 	}
 	return 0
