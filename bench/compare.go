@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"slices"
 	"strings"
 )
@@ -16,6 +17,10 @@ func compare(ctx context.Context, o *options, out io.Writer) error {
 	if err != nil {
 		return err
 	}
+	if o.scratchDir, err = os.MkdirTemp("", "flotilla-bench-"); err != nil {
+		return err
+	}
+	defer os.RemoveAll(o.scratchDir)
 	var failures []error
 	var lines [][]string
 	for _, s := range o.scenarios {

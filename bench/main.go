@@ -27,6 +27,7 @@ type options struct {
 	peerFlags    []string
 	systems      []*system
 	scenarios    []scenario // with only the chosen rows
+	scratchDir   string     // lasts as long as the comparison
 	rounds       int
 	length       time.Duration
 	peerFailover bool

@@ -34,7 +34,7 @@ var clusterStrings = scenario{threeNodes, million, setString, []row{
 	{"cluster-set-32", "3 nodes, `SET`, pipeline 32", throughput{command: "SET $key $value", write: true, pipeline: 32, atLeast: 2}},
 }}
 
-var scenarios = slices.Concat(mainScenarios, wideScenarios, cacheScenarios, restartScenarios, sentinelScenarios, importScenarios, gatewayScenarios)
+var scenarios = slices.Concat(mainScenarios, wideScenarios, stockScenarios, cloudScenarios, cacheScenarios, restartScenarios, sentinelScenarios, importScenarios, gatewayScenarios)
 
 var mainScenarios = []scenario{
 	clusterStrings,

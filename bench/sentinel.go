@@ -18,21 +18,22 @@ import (
 const sentinelDownAfter = 300 * time.Millisecond
 
 var sentinelScenarios = []scenario{
-	{shape{watched: true, peerFlags: []string{"--save", ""}}, 0, nil, []row{
+	{shape{start: startWatched}, 0, nil, []row{
 		{"sentinel-failover", "go-redis's Sentinel client writes again after `kill -9` of the master (the peers' `down-after-milliseconds` is 300)",
 			sentinelFailover{failover{worst: time.Second}}},
 	}},
 }
 
-func startWatched(ctx context.Context, o *options, sys *system, s shape) (*localcluster.Cluster, error) {
+// startWatched starts one shard of three copies, with Sentinels.
+func startWatched(ctx context.Context, o *options, sys *system) (*localcluster.Cluster, error) {
 	if sys == flotilla {
 		return localcluster.StartFlotilla(ctx, localcluster.Options{Program: o.program, Nodes: 3, Ports: []string{"sentinel-port"}, Flags: o.serverFlags})
 	}
-	program, err := sys.peer.Program("redis-server")
+	program, err := o.programOf(sys)
 	if err != nil {
 		return nil, err
 	}
-	return localcluster.StartRedisSentinel(ctx, program, sentinelDownAfter, slices.Concat(s.peerFlags, o.peerFlags)...)
+	return localcluster.StartRedisSentinel(ctx, program, sentinelDownAfter, slices.Concat(oneVolatileNode.peerFlags, o.peerFlags)...)
 }
 
 // sentinelFailover is the time, in seconds, from a kill to the next write of a client with default settings.

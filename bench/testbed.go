@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/netip"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -34,11 +35,12 @@ type shape struct {
 	clustered   bool // three shards of three copies
 	spares      int  // nodes that a row may add; a peer has them from the start, as masters without slots
 	proxied     bool
-	watched     bool     // one shard of three copies, with Sentinels
 	ports       []string // Flotilla's further ones, by directive
 	ownFlags    []string
 	peerFlags   []string
 	peerTrailer template // follows each pipeline of writes
+	// start, unless nil, starts a deployment that the other fields cannot describe.
+	start func(context.Context, *options, *system) (*localcluster.Cluster, error)
 }
 
 var (
@@ -82,9 +84,16 @@ func newTestbed(ctx context.Context, o *options, sys *system, s scenario) (*test
 	return bed, nil
 }
 
+func (o *options) programOf(sys *system) (string, error) {
+	if sys == flotilla {
+		return filepath.Abs(o.program)
+	}
+	return sys.peer.Program("redis-server")
+}
+
 func startCluster(ctx context.Context, o *options, sys *system, s shape) (*localcluster.Cluster, error) {
-	if s.watched {
-		return startWatched(ctx, o, sys, s)
+	if s.start != nil {
+		return s.start(ctx, o, sys)
 	}
 	if sys == flotilla {
 		settings := localcluster.Options{Program: o.program, Flags: slices.Concat(s.ownFlags, o.serverFlags), Spares: s.spares, Proxied: s.proxied, Ports: s.ports}
@@ -93,7 +102,7 @@ func startCluster(ctx context.Context, o *options, sys *system, s shape) (*local
 		}
 		return localcluster.StartFlotilla(ctx, settings)
 	}
-	program, err := sys.peer.Program("redis-server")
+	program, err := o.programOf(sys)
 	if err != nil {
 		return nil, err
 	}

@@ -58,17 +58,42 @@ func newNetwork(nodes []*Node) (*Network, error) {
 		n.listeners[node] = listener
 	}
 	for node, listener := range n.listeners {
-		n.workers.Go(func() {
-			for {
-				conn, err := listener.Accept()
-				if err != nil {
-					return
-				}
-				n.workers.Go(func() { n.serve(conn, node) })
-			}
-		})
+		n.accept(listener, func(conn net.Conn) { n.serve(conn, node) })
 	}
 	return n, nil
+}
+
+func (n *Network) accept(listener net.Listener, serve func(net.Conn)) {
+	n.workers.Go(func() {
+		for {
+			conn, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			n.workers.Go(func() { serve(conn) })
+		}
+	})
+}
+
+// detour returns a port that leads to a node's client port, with a delay each way.
+func (c *Cluster) detour(to *Node, delay time.Duration) (port int, _ error) {
+	n, _ := newNetwork(nil) // which opens no port
+	c.releases = append(c.releases, n.close)
+	listener, err := net.Listen("tcp", loopback(0))
+	if err != nil {
+		return 0, err
+	}
+	n.listeners[to] = listener
+	n.Delay(nil, to, delay)
+	n.accept(listener, func(front net.Conn) {
+		defer n.own(front)()
+		if rear, err := net.Dial("tcp", to.Addr); err == nil {
+			defer n.own(rear)()
+			n.workers.Go(func() { n.carry(link{nil, to}, "", front, rear) })
+			n.carry(link{nil, to}, "", rear, front)
+		}
+	})
+	return n.proxyPort(to), nil
 }
 
 func (n *Network) close() {

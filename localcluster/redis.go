@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"time"
 
 	"flotilla/slots"
 )
@@ -69,6 +70,39 @@ func StartRedis(ctx context.Context, options RedisOptions) (*Cluster, error) {
 		return nil, err
 	}
 	return c, nil
+}
+
+// StartRedisWithDistantReplicas starts a master, which is the first of Nodes, and two replicas that reach it with a delay each way.
+func StartRedisWithDistantReplicas(ctx context.Context, program string, delay time.Duration, flags ...string) (*Cluster, error) {
+	c, err := newCluster(program, 3, "", 0)
+	if err != nil {
+		return nil, err
+	}
+	port, err := c.detour(c.Nodes[0], delay)
+	if err == nil {
+		err = c.startReplicated(ctx, c.Nodes, port, flags)
+	}
+	if err != nil {
+		c.Close()
+		return nil, err
+	}
+	return c, nil
+}
+
+// startReplicated makes the first of servers a master, and waits until the others follow it at masterPort.
+func (c *Cluster) startReplicated(ctx context.Context, servers []*Node, masterPort int, flags []string) error {
+	for i, node := range servers {
+		node.Args = slices.Concat([]string{"--port", strconv.Itoa(node.Port), "--bind", "127.0.0.1", "--dir", node.Dir, "--repl-diskless-sync-delay", "0"}, flags)
+		if i > 0 {
+			node.Args = append(node.Args, "--replicaof", "127.0.0.1", strconv.Itoa(masterPort))
+		}
+		if err := node.Start(); err != nil {
+			return err
+		}
+	}
+	return c.wait(ctx, "the replicas", func(ctx context.Context) error {
+		return each(servers[1:], func(node *Node) error { return node.infoHas(ctx, "master_link_status", "up") })
+	})
 }
 
 func (c *Cluster) formRedisCluster(ctx context.Context, masters, owners int) error {

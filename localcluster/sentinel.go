@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -28,18 +26,10 @@ func StartRedisSentinel(ctx context.Context, program string, downAfter time.Dura
 	}()
 	servers, sentinels := c.Nodes[:size], c.Nodes[size:]
 	for i, node := range servers {
-		node.Args = slices.Concat([]string{"--port", strconv.Itoa(node.Port), "--bind", "127.0.0.1", "--dir", node.Dir, "--repl-diskless-sync-delay", "0"}, flags)
-		if node.ports = map[string]int{"sentinel-port": sentinels[i].Port}; i > 0 {
-			node.Args = append(node.Args, "--replicaof", "127.0.0.1", strconv.Itoa(servers[0].Port))
-		}
-		if err := node.Start(); err != nil {
-			return nil, err
-		}
+		node.ports = map[string]int{"sentinel-port": sentinels[i].Port}
 	}
 	// A Sentinel that came first would look for replicas again only after ten seconds.
-	err = c.wait(ctx, "the replicas", func(ctx context.Context) error {
-		return each(servers[1:], func(node *Node) error { return node.infoHas(ctx, "master_link_status", "up") })
-	})
+	err = c.startReplicated(ctx, servers, servers[0].Port, flags)
 	for _, node := range sentinels {
 		node.Args = []string{node.Dir + ".conf", "--sentinel"}
 		err = errors.Join(err, os.WriteFile(node.Args[0], fmt.Appendf(nil,
