@@ -22,7 +22,6 @@ const (
 
 var cloudScenarios = []scenario{
 	{shape{start: startInCloud, peerTrailer: "WAITAOF 1 1 0"}, 100_000, setString, []row{
-		rate("cloud-set-alone", "1 shard, 2 ms syncs, 1 ms links, `SET`", writes(setKey, 1).over(1).major(1)),
 		rate("cloud-set-1", "1 shard, 2 ms syncs, 1 ms links, `SET`", writes(setKey, 1).major(1)),
 		rate("cloud-set-crowd", "1 shard, 2 ms syncs, 1 ms links, `SET`", writes(setKey, 1).over(2000).major(1)),
 		rate("cloud-set-32", "1 shard, 2 ms syncs, 1 ms links, `SET`", writes(setKey, 32).major(1)),

@@ -44,7 +44,8 @@ func TestSharingEvensOutWeight(t *testing.T) {
 			}
 			sums = append(sums, int(sum))
 		}
-		if int64(spread(sums)) > slack+2*heaviest {
+		// Each shard may miss its share by half a slot, and the last one to take bears all of that.
+		if int64(spread(sums)) > slack+heaviest+int64(len(sums))*heaviest/2 {
 			t.Fatalf("the shards weigh %v, and the heaviest slot %d", sums, heaviest)
 		}
 	}
