@@ -82,8 +82,9 @@ lint: $(filter .peers/%,$(GOLANGCI_LINT))
 	go vet -tags peers,mutants,long,deploy ./...
 	$(GOLANGCI_LINT) run --build-tags peers,mutants,long,deploy ./...
 
+# Only checks that the server compiles for macOS, so it does not optimise.
 cross:
-	GOOS=darwin GOARCH=arm64 go build ./...
+	GOOS=darwin GOARCH=arm64 go build -gcflags='all=-N -l' -o /dev/null ./cmd/flotilla
 
 # Every fuzz target in turn, for FUZZTIME each.
 fuzz:

@@ -77,7 +77,7 @@ func TestABlockedClientIsRedirectedWhenItsLeaderChanges(t *testing.T) {
 
 func TestNoJobIsHandedOutTwiceThroughElections(t *testing.T) {
 	t.Parallel()
-	long(t)
+	skipIfShort(t)
 	f := start(t, sharded.withProxy())
 	queue := f.key(0, "jobs")
 	client := redis.NewClusterClient(&redis.ClusterOptions{Addrs: f.Addrs(), ReadTimeout: patience}) // so that it never pushes twice

@@ -103,7 +103,7 @@ func TestARefusedFailoverChangesNothing(t *testing.T) {
 }
 
 func TestAWrongSecretIsRefusedWithTheCause(t *testing.T) {
-	long(t)
+	skipIfShort(t)
 	t.Parallel()
 	const secret = "a secret of a good length"
 	f := start(t, singleShard, "--cluster-secret", secret)

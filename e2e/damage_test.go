@@ -49,7 +49,7 @@ func spoil(t *testing.T, node *localcluster.Node, pattern, text string) (path st
 }
 
 func TestADamagedCopyIsRebuiltFromItsPeers(t *testing.T) {
-	long(t)
+	skipIfShort(t)
 	t.Parallel()
 	for i, damage := range damages {
 		t.Run(damage.pattern, func(t *testing.T) {

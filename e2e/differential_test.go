@@ -49,7 +49,7 @@ func TestAgainstRedis(t *testing.T) {
 	} {
 		t.Run(run.name, func(t *testing.T) {
 			t.Parallel()
-			long(t)
+			skipIfShort(t)
 			seed, redisAddr := chooseSeed(t), oracle.StartRedis(t, run.peer, "--hz", "500") // its timeouts end on a tick
 			f := start(t, singleShard)
 			for _, proto := range []int{2, 3} {
@@ -101,5 +101,6 @@ func compareWithRedis(s *scene, flotilla *session, redisAddr string, proto int, 
 		compare(plain(nil, "SELECT", fmt.Sprint(db)))
 		compare(plain(oracle.Anything, "SCAN", "0", "COUNT", "100000")) // expires what is due
 	}
+	flotilla = s.dial(s.leader(0), proto) // a follower's digest is of its own copy, which may lag
 	compare(plain(nil, "DEBUG", "DIGEST"))
 }

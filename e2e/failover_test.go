@@ -37,7 +37,7 @@ func TestKillsLoseAndDoubleNothing(t *testing.T) {
 }
 
 func TestPartitionsLoseAndDoubleNothing(t *testing.T) {
-	long(t)
+	skipIfShort(t)
 	inShapes(t, replicated, func(t *testing.T, s shape) {
 		f := start(t, s.withProxy(), smallLog...)
 		load := f.startAppending()
@@ -52,7 +52,7 @@ func TestPartitionsLoseAndDoubleNothing(t *testing.T) {
 }
 
 func TestNoEarlyReadShowsOldData(t *testing.T) {
-	long(t)
+	skipIfShort(t)
 	inShapes(t, allShapes, func(t *testing.T, s shape) {
 		f := start(t, s)
 		key := f.key(0, "k")
@@ -164,7 +164,7 @@ func TestADeposedLeaderForgetsWhatItCouldNotCommit(t *testing.T) {
 }
 
 func TestAnAbsenceIsCaughtUpFromTheLogOrASnapshot(t *testing.T) {
-	long(t)
+	skipIfShort(t)
 	inShapes(t, replicated, func(t *testing.T, s shape) {
 		f := start(t, s)
 		absent := f.others(f.leader(0))[0]
@@ -204,7 +204,7 @@ func numberedFiles(t *testing.T, node *localcluster.Node, pattern string) (names
 }
 
 func TestSnapshotsBoundTheDisk(t *testing.T) {
-	long(t)
+	skipIfShort(t)
 	t.Parallel()
 	f := start(t, alone, smallLog...)
 	node, usedBytes := f.Nodes[0], int64(0)
@@ -246,7 +246,7 @@ func TestSigtermHandsOverAndLeadershipReturns(t *testing.T) {
 }
 
 func TestAStuckFollowerHoldsNobodyUp(t *testing.T) {
-	long(t)
+	skipIfShort(t)
 	t.Parallel()
 	f := start(t, singleShard, smallLog...)
 	load := f.startAppending()
@@ -261,7 +261,7 @@ func TestAStuckFollowerHoldsNobodyUp(t *testing.T) {
 }
 
 func TestOnlyAsyncDurabilityRepliesBeforeTheCommit(t *testing.T) {
-	long(t)
+	skipIfShort(t)
 	inShapes(t, replicated, func(t *testing.T, s shape) {
 		f := start(t, s.withProxy(), "--durability", "async")
 		key := f.key(0, "k")
@@ -284,7 +284,7 @@ func TestOnlyAsyncDurabilityRepliesBeforeTheCommit(t *testing.T) {
 }
 
 func TestWithoutAMajorityNothingIsServed(t *testing.T) {
-	long(t)
+	skipIfShort(t)
 	inShapes(t, replicated, func(t *testing.T, s shape) {
 		f := start(t, s)
 		leader, key := f.leader(0), f.key(0, "k")

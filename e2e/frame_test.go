@@ -57,8 +57,8 @@ func inShapes(t *testing.T, shapes []shape, test func(*testing.T, shape)) {
 	}
 }
 
-// long marks a test that -short leaves out.
-func long(t *testing.T) {
+// skipIfShort marks a test that -short leaves out.
+func skipIfShort(t *testing.T) {
 	if testing.Short() {
 		t.Skip("not one of the short tests")
 	}

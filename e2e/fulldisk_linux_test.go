@@ -11,7 +11,7 @@ import (
 )
 
 func TestAFullDiskLosesNothing(t *testing.T) {
-	long(t)
+	skipIfShort(t)
 	inShapes(t, allShapes, func(t *testing.T, s shape) {
 		f := prepare(t, s)
 		node := f.Nodes[0]

@@ -31,7 +31,7 @@ var acrossSlots = &oracle.Family{
 
 func TestTheGatewayOfAShardedClusterAgainstRedis(t *testing.T) {
 	t.Parallel()
-	long(t)
+	skipIfShort(t)
 	seed, redisAddr := chooseSeed(t), oracle.StartRedis(t, "redis72")
 	f := startGateways(t, sharded)
 	for i, families := range [][]*oracle.Family{oracle.Established(), {acrossSlots}} {

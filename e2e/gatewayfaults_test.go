@@ -149,7 +149,7 @@ func (f *fleet) forwarderOf(node *localcluster.Node) string {
 }
 
 func TestPlannedChangesOfLeaderFailNoForwardedCommand(t *testing.T) {
-	long(t)
+	skipIfShort(t)
 	inShapes(t, replicated, func(t *testing.T, sh shape) {
 		f := startGateways(t, sh)
 		f.play(func(s *scene) {
@@ -192,7 +192,7 @@ func TestPlannedChangesOfLeaderFailNoForwardedCommand(t *testing.T) {
 }
 
 func TestForwardedCommandsKeepTheirOrderThroughFailures(t *testing.T) {
-	long(t)
+	skipIfShort(t)
 	inShapes(t, replicated, func(t *testing.T, sh shape) {
 		f := startGateways(t, sh.withProxy())
 		old := f.leader(0)
@@ -217,7 +217,7 @@ func TestForwardedCommandsKeepTheirOrderThroughFailures(t *testing.T) {
 }
 
 func TestWhatOutlastsTheDeathOfALeader(t *testing.T) {
-	long(t)
+	skipIfShort(t)
 	inShapes(t, replicated, func(t *testing.T, sh shape) {
 		startGateways(t, sh).play(func(s *scene) {
 			const script = "return(redis.call('incr',KEYS[1]))"
@@ -246,7 +246,7 @@ func TestWhatOutlastsTheDeathOfALeader(t *testing.T) {
 
 func TestBroadcastTrackingResumesAfterAPartition(t *testing.T) {
 	t.Parallel()
-	long(t)
+	skipIfShort(t)
 	startGateways(t, sharded.withProxy(), "--copies", "1").play(func(s *scene) {
 		front, leader, key := s.Nodes[0], s.Nodes[1], s.key(1, "k")
 		listener := s.dialGateway(front, 3)
@@ -269,7 +269,7 @@ func TestBroadcastTrackingResumesAfterAPartition(t *testing.T) {
 
 func TestADeadShardDelaysOnlyItsOwnCommands(t *testing.T) {
 	t.Parallel()
-	long(t)
+	skipIfShort(t)
 	startGateways(t, sharded, "--copies", "1").play(func(s *scene) {
 		front, live, dead := s.Nodes[0], s.key(1, "k"), s.key(2, "k")
 		c, other := s.dialGateway(front, 2), s.dialGateway(front, 2)
@@ -295,7 +295,7 @@ func TestADeadShardDelaysOnlyItsOwnCommands(t *testing.T) {
 
 func TestTheGatewayHidesSlotMoves(t *testing.T) {
 	t.Parallel()
-	long(t)
+	skipIfShort(t)
 	f := prepareWith(t, sharded, localcluster.Options{Spares: 1, Ports: []string{"gateway-port"}})
 	must(t, f.Start())
 	f.healthy()
@@ -357,7 +357,7 @@ func TestTheGatewayHidesSlotMoves(t *testing.T) {
 
 func TestForwardingForAClientThatNeverReadsTakesBoundedMemory(t *testing.T) {
 	t.Parallel()
-	long(t)
+	skipIfShort(t)
 	f := startGateways(t, sharded, "--client-output-total-limit", "16mb")
 	const valueBytes, reads = 1 << 20, 2000
 	var lines strings.Builder

@@ -34,7 +34,7 @@ func chooseSeed(t *testing.T) uint64 {
 
 func TestHugeRequestsAreRefusedOrBounded(t *testing.T) {
 	t.Parallel()
-	long(t)
+	skipIfShort(t)
 	start(t, alone).play(func(s *scene) {
 		c, text := s.dial(s.Nodes[0], 2), strings.Repeat("a", 100_000)
 		c.send("SADD set a").send("HSET hash a 1").send("ZADD sorted 1 a").send("RPUSH list a").send("SET", text, "1").send("SET text", text)

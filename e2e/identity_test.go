@@ -21,7 +21,7 @@ func nodeID(t *testing.T, node *localcluster.Node) string {
 }
 
 func TestNodesFormAClusterInAnyOrder(t *testing.T) {
-	long(t)
+	skipIfShort(t)
 	inShapes(t, replicated, func(t *testing.T, s shape) {
 		f := prepare(t, s)
 		for _, node := range []*localcluster.Node{f.Nodes[2], f.Nodes[0]} {
@@ -57,7 +57,7 @@ func TestABlankNodeReplacesOneThatLostItsVolume(t *testing.T) {
 }
 
 func TestTheOnlyCopyIsNotGivenUpForABlankNode(t *testing.T) {
-	long(t)
+	skipIfShort(t)
 	t.Parallel()
 	f := start(t, sharded, "--copies", "1")
 	node, key := f.leader(0), f.key(0, "k")
@@ -79,7 +79,7 @@ func TestTheOnlyCopyIsNotGivenUpForABlankNode(t *testing.T) {
 }
 
 func TestEveryAddressChanges(t *testing.T) {
-	long(t)
+	skipIfShort(t)
 	inShapes(t, replicated, func(t *testing.T, s shape) {
 		before := start(t, s)
 		before.do("SET", "k", "v")
@@ -105,7 +105,7 @@ func TestEveryAddressChanges(t *testing.T) {
 }
 
 func TestAMemberAtASlowerMembersAddressDoesNotReplaceIt(t *testing.T) {
-	long(t)
+	skipIfShort(t)
 	t.Parallel()
 	f := start(t, singleShard)
 	f.Kill()
@@ -121,7 +121,7 @@ func TestAMemberAtASlowerMembersAddressDoesNotReplaceIt(t *testing.T) {
 }
 
 func TestAStrangerAtADeadMembersAddressStaysApart(t *testing.T) {
-	long(t)
+	skipIfShort(t)
 	t.Parallel()
 	f := start(t, sharded)
 	f.do("SET", "ours", 1)
@@ -145,7 +145,7 @@ func TestAStrangerAtADeadMembersAddressStaysApart(t *testing.T) {
 }
 
 func TestConfigSetLastsUntilTheStartUpValueChanges(t *testing.T) {
-	long(t)
+	skipIfShort(t)
 	t.Parallel()
 	f := start(t, sharded, "--maxclients", "100")
 	allHave := func(want string) {

@@ -182,7 +182,7 @@ func TestAnEarlierSaveThatIsPutBackIsNeitherIgnoredNorOverwritten(t *testing.T) 
 }
 
 func TestAKillAtAnyStepOfLoadingLosesNothing(t *testing.T) {
-	long(t)
+	skipIfShort(t)
 	t.Parallel()
 	const keys = 50_000
 	var log strings.Builder

@@ -141,7 +141,7 @@ func TestMeetingNodesKeepTheirIDsAndSlots(t *testing.T) {
 
 func TestAMeetingSurvivesACrashOfEitherSide(t *testing.T) {
 	t.Parallel()
-	long(t)
+	skipIfShort(t)
 	const nodes = 6
 	f := startLone(t, nodes)
 	first := f.Nodes[0]

@@ -136,7 +136,7 @@ func TestFollowingStopsAtWhatItCannotRepeat(t *testing.T) {
 }
 
 func TestFollowingARedisClusterThroughItsFailover(t *testing.T) {
-	long(t)
+	skipIfShort(t)
 	t.Parallel()
 	from, to := startPeers(t, localcluster.Redis88, localcluster.RedisOptions{Masters: 3, Replicas: 1}), start(t, sharded)
 	client := redis.NewClusterClient(&redis.ClusterOptions{Addrs: from.Addrs()})
@@ -162,7 +162,7 @@ func TestFollowingARedisClusterThroughItsFailover(t *testing.T) {
 }
 
 func TestFollowingThePrimaryThatSentinelNames(t *testing.T) {
-	long(t)
+	skipIfShort(t)
 	t.Parallel()
 	to, primary := start(t, alone), startPeers(t, localcluster.Redis72, localcluster.RedisOptions{}).Nodes[0]
 	replica := startPeers(t, localcluster.Redis72, localcluster.RedisOptions{}).Nodes[0]

@@ -232,7 +232,7 @@ func TestBackupsRotateAndRestoreUsersWithoutLockingOut(t *testing.T) {
 }
 
 func TestBackupsCoverEachSlotOnceWhileSlotsMove(t *testing.T) {
-	long(t)
+	skipIfShort(t)
 	t.Parallel()
 	const keys = 20_000
 	f, to := startWithSpares(t, sharded, 1), start(t, alone)
@@ -350,7 +350,7 @@ func keepWriting(t *testing.T, client redis.UniversalClient) (stop func()) {
 }
 
 func TestFollowingAppliesEachWriteOnceThroughFailoversAndMoves(t *testing.T) {
-	long(t)
+	skipIfShort(t)
 	t.Parallel()
 	from, to := start(t, alone), startWithSpares(t, sharded, 1)
 	source := "redis://" + from.Nodes[0].Addr

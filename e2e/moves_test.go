@@ -42,7 +42,7 @@ func (f *fleet) countSteps(phase shard.Phase) (count int) {
 
 // A step is logged when its leader executes it. The links are slow, so the kill falls before the next step.
 func TestAMoveSurvivesTheDeathOfEachPartyAtEachStep(t *testing.T) {
-	long(t)
+	skipIfShort(t)
 	t.Parallel()
 	for _, party := range []string{"source", "target", "coordinator"} {
 		t.Run(party, func(t *testing.T) {
@@ -87,7 +87,7 @@ func TestAMoveSurvivesTheDeathOfEachPartyAtEachStep(t *testing.T) {
 }
 
 func TestBusySlotsMoveAndApplyEachWriteOnce(t *testing.T) {
-	long(t)
+	skipIfShort(t)
 	t.Parallel()
 	f := startWithSpares(t, sharded, 1)
 	load := f.startLedger(300)
@@ -99,7 +99,7 @@ func TestBusySlotsMoveAndApplyEachWriteOnce(t *testing.T) {
 
 // With one copy of each shard, a node hears nothing more of a slot that has left it.
 func TestClientsOfAMovedSlotAreRedirected(t *testing.T) {
-	long(t)
+	skipIfShort(t)
 	t.Parallel()
 	f := start(t, sharded, "--copies", "1")
 	node, key, ctx := f.Nodes[1], f.key(1, "key"), patiently(t)
@@ -135,7 +135,7 @@ func TestClientsOfAMovedSlotAreRedirected(t *testing.T) {
 }
 
 func TestOnlyTheMovedSlotsOfAPipelineAreRedirected(t *testing.T) {
-	long(t)
+	skipIfShort(t)
 	t.Parallel()
 	f := startWithSpares(t, sharded, 1)
 	node := f.Nodes[0]

@@ -32,7 +32,7 @@ func taggedRound(ctx context.Context, client *redis.Client, key string, round in
 }
 
 func TestRepliesKeepTheirOrderThroughElections(t *testing.T) {
-	long(t)
+	skipIfShort(t)
 	inShapes(t, replicated, func(t *testing.T, s shape) {
 		f := start(t, s.withProxy())
 		leader, key, round := f.leader(0), f.key(0, "tag"), 0

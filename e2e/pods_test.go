@@ -69,7 +69,7 @@ func (s *statefulSet) scaleToFive() {
 }
 
 func TestPodsThatAreScaledAwayAreDrainedAndOthersOnlyRestart(t *testing.T) {
-	long(t)
+	skipIfShort(t)
 	t.Parallel()
 	s := startStatefulSet(t)
 	s.stock()
@@ -89,7 +89,7 @@ func TestPodsThatAreScaledAwayAreDrainedAndOthersOnlyRestart(t *testing.T) {
 }
 
 func TestPodsWhoseGraceRunsOutMidDrainTakeNoMajorityWithThem(t *testing.T) {
-	long(t)
+	skipIfShort(t)
 	t.Parallel()
 	s := startStatefulSet(t)
 	s.stock()
@@ -108,7 +108,7 @@ func TestPodsWhoseGraceRunsOutMidDrainTakeNoMajorityWithThem(t *testing.T) {
 }
 
 func TestABlankPodReplacesItsNamesakeAtAnotherAddress(t *testing.T) {
-	long(t)
+	skipIfShort(t)
 	t.Parallel()
 	api := kubetest.Start(t)
 	f := prepareWith(t, sharded, localcluster.Options{Spares: 1, Flags: []string{

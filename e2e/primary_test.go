@@ -182,7 +182,7 @@ func TestAStuckReplicaHoldsNothingUp(t *testing.T) {
 }
 
 func TestARecoveryEndsTheHistory(t *testing.T) {
-	long(t)
+	skipIfShort(t)
 	t.Parallel()
 	f := start(t, singleShard)
 	f.do("SET", "k", "v")

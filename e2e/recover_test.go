@@ -6,7 +6,7 @@ import (
 )
 
 func TestRecoverAsksFirstAndBringsBackEveryGroup(t *testing.T) {
-	long(t)
+	skipIfShort(t)
 	inShapes(t, replicated, func(t *testing.T, s shape) {
 		f := start(t, s)
 		survivor, lost := f.Nodes[2], f.Nodes[:2]
@@ -40,7 +40,7 @@ func TestRecoverAsksFirstAndBringsBackEveryGroup(t *testing.T) {
 }
 
 func TestRecoverOfOneShardKeepsOutTheNodeThatWasGivenUp(t *testing.T) {
-	long(t)
+	skipIfShort(t)
 	t.Parallel()
 	f := start(t, sharded, "--copies", "2")
 	f.stock()
@@ -59,7 +59,7 @@ func TestRecoverOfOneShardKeepsOutTheNodeThatWasGivenUp(t *testing.T) {
 }
 
 func TestBlankFoundersOfALargerClusterFoundNoSecondOne(t *testing.T) {
-	long(t)
+	skipIfShort(t)
 	t.Parallel()
 	f := startWithSpares(t, sharded, 1)
 	survivor := f.grow(1)[0]

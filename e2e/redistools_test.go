@@ -25,7 +25,7 @@ func runPeerProgram(t *testing.T, peer localcluster.Peer, name string, args ...s
 }
 
 func TestRedisToolsWorkUnchanged(t *testing.T) {
-	long(t)
+	skipIfShort(t)
 	t.Parallel()
 	f := start(t, sharded)
 	for i, peer := range []localcluster.Peer{localcluster.Redis72, localcluster.Redis88, localcluster.Valkey91} {

@@ -107,7 +107,7 @@ func TestAChainThroughFlotillaKeepsEverything(t *testing.T) {
 	for _, peer := range []localcluster.Peer{localcluster.Redis72, localcluster.Redis88, localcluster.Valkey91} {
 		t.Run(string(peer), func(t *testing.T) {
 			t.Parallel()
-			long(t)
+			skipIfShort(t)
 			isNewer, families := peer != localcluster.Redis72, oracle.Established()
 			if isNewer {
 				families = oracle.Families()

@@ -186,7 +186,7 @@ func TestTheNodesOfAShardedClusterSaveEachKeyOnce(t *testing.T) {
 }
 
 func TestSavesDuringMovesBetweenANodesShardsHoldEachKeyOnce(t *testing.T) {
-	long(t)
+	skipIfShort(t)
 	t.Parallel()
 	f := start(t, shape{nodes: 1, sharded: true}, "--shards-per-node", "3")
 	node := f.Nodes[0]

@@ -123,7 +123,7 @@ func TestThreeNodesBecomeSixAndThenThreeOthersUnderLoad(t *testing.T) {
 }
 
 func TestLeaveRefusesUnlessForcedAndTheNodeComesBackNew(t *testing.T) {
-	long(t)
+	skipIfShort(t)
 	inShapes(t, replicated, func(t *testing.T, s shape) {
 		f := start(t, s)
 		f.stock()
@@ -148,7 +148,7 @@ func TestLeaveRefusesUnlessForcedAndTheNodeComesBackNew(t *testing.T) {
 }
 
 func TestLeaveRefusesToStrandTheData(t *testing.T) {
-	long(t)
+	skipIfShort(t)
 	t.Parallel()
 	lone := start(t, alone)
 	mentions(t, exits(t, 1, "cluster", "leave", "--force", "--addr", lone.Nodes[0].Addr), "the last node")
@@ -159,7 +159,7 @@ func TestLeaveRefusesToStrandTheData(t *testing.T) {
 }
 
 func TestALoneNodeGrowsIntoAReplicatedClusterAndLeavesIt(t *testing.T) {
-	long(t)
+	skipIfShort(t)
 	t.Parallel()
 	f := startWithSpares(t, alone, 3)
 	first := f.Nodes[0]
@@ -175,7 +175,7 @@ func TestALoneNodeGrowsIntoAReplicatedClusterAndLeavesIt(t *testing.T) {
 }
 
 func TestADeadNodesCopiesAreRebuiltAfterReplaceAfter(t *testing.T) {
-	long(t)
+	skipIfShort(t)
 	inShapes(t, replicated, func(t *testing.T, s shape) {
 		s.nodes = 4
 		f := start(t, s)
@@ -201,7 +201,7 @@ func TestADeadNodesCopiesAreRebuiltAfterReplaceAfter(t *testing.T) {
 }
 
 func TestCopiesChangeWhileRunning(t *testing.T) {
-	long(t)
+	skipIfShort(t)
 	t.Parallel()
 	f := start(t, sharded)
 	f.stock()
@@ -218,7 +218,7 @@ func TestCopiesChangeWhileRunning(t *testing.T) {
 }
 
 func TestCopiesAreSpreadOverZones(t *testing.T) {
-	long(t)
+	skipIfShort(t)
 	t.Parallel()
 	f := prepare(t, shape{nodes: 4, sharded: true}, "--copies", "2")
 	for i, node := range f.Nodes {
@@ -258,7 +258,7 @@ func (f *fleet) burden(among slots.Ranges, previous []string) (keys []string) {
 var burdenValue = strings.Repeat("burden", 4<<10)
 
 func TestRebalanceEvensOutMemory(t *testing.T) {
-	long(t)
+	skipIfShort(t)
 	t.Parallel()
 	f := start(t, sharded)
 	before := statusOf(t, f.Nodes[0])

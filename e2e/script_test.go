@@ -35,7 +35,7 @@ func TestFunctionsAreClusterWideAndSurviveRestarts(t *testing.T) {
 
 func TestALongScriptCausesNoElection(t *testing.T) {
 	t.Parallel()
-	long(t)
+	skipIfShort(t)
 	start(t, singleShard).play(func(s *scene) {
 		leader := s.leader(0)
 		writer, slow := s.dial(leader, 2), s.dial(leader, 2)

@@ -176,7 +176,7 @@ func TestSentinelClientsFollowTheLeader(t *testing.T) {
 
 func TestSentinelClientsLeaveANodeThatIsCutOff(t *testing.T) {
 	t.Parallel()
-	long(t)
+	skipIfShort(t)
 	f := startWatched(t, singleShard.withProxy())
 	ctx, old := patiently(t), f.sentinelsSettle()
 	writes, sentinel := f.tallySentinelClients(old.AddrOf("sentinel-port")), sentinelOf(t, old)

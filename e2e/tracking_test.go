@@ -52,7 +52,7 @@ func TestTrackingInEveryMode(t *testing.T) {
 
 func TestANodeThatIsCutOffTellsItsClientsToDropTheirCaches(t *testing.T) {
 	t.Parallel()
-	long(t)
+	skipIfShort(t)
 	start(t, singleShard.withProxy()).play(func(s *scene) {
 		leader := s.leader(0)
 		follower := s.others(leader)[0]

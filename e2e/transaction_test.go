@@ -53,7 +53,7 @@ func TestServerCommandsInsideATransaction(t *testing.T) {
 
 func TestAFollowerNeverRunsAFunctionThatCameToWrite(t *testing.T) {
 	t.Parallel()
-	long(t)
+	skipIfShort(t)
 	start(t, singleShard).play(func(s *scene) {
 		c := s.dial(s.others(s.leader(0))[0], 2)
 		c.send("FUNCTION LOAD REPLACE", "#!lua name=l\nredis.register_function{function_name='f', callback=function() end, flags={'no-writes'}}").gets(`"l"`)
@@ -69,7 +69,7 @@ func TestWaitCountsTheCopiesThatHaveAWrite(t *testing.T) {
 	for _, durability := range []string{"quorum", "async"} {
 		t.Run(durability, func(t *testing.T) {
 			t.Parallel()
-			long(t)
+			skipIfShort(t)
 			start(t, singleShard, "--durability", durability).play(func(s *scene) {
 				old := s.leader(0)
 				c := s.dial(old, 2)
@@ -92,7 +92,7 @@ func TestWaitCountsTheCopiesThatHaveAWrite(t *testing.T) {
 
 func TestWaitTellsOfAnAsynchronousWriteThatWasLost(t *testing.T) {
 	t.Parallel()
-	long(t)
+	skipIfShort(t)
 	start(t, singleShard.withProxy(), "--durability", "async").play(func(s *scene) {
 		old := s.leader(0)
 		c := s.dial(old, 2)
@@ -107,7 +107,7 @@ func TestWaitTellsOfAnAsynchronousWriteThatWasLost(t *testing.T) {
 // A standalone client sends a whole pipeline again if its first reply invites a retry.
 func TestAPipelineWithAnUncertainWriteInvitesNoRetry(t *testing.T) {
 	t.Parallel()
-	long(t)
+	skipIfShort(t)
 	start(t, singleShard.withProxy()).play(func(s *scene) {
 		old := s.leader(0)
 		c := s.dial(old, 2)

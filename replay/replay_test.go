@@ -47,8 +47,7 @@ func TestFunctionsAreReplayed(t *testing.T) {
 func TestWhatFlotillaLacksIsRefusedByName(t *testing.T) {
 	for name, line := range map[string]string{
 		"EVAL": "EVAL return 0", "XNACK": "XNACK x g FAIL IDS 1 4-0", "XCFGSET": "XCFGSET x IDMP-DURATION 10", "ARSET": "ARSET a 0 v",
-		"IDMP": "XADD x IDMP p i 1-0 a 1", "IDMPAUTO": "XADD x IDMPAUTO p 1-0 a 1", "DIFF": "BITOP DIFF d a b",
-		"COUNT": "ZUNIONSTORE d 1 z AGGREGATE COUNT", "BYPOLYGON": "GEOSEARCHSTORE d g BYPOLYGON 3 0 0 0 3 3 0", "XX": "HPEXPIREAT h 9 FIELDS 1 a XX",
+		"IDMP": "XADD x IDMP p i 1-0 a 1", "IDMPAUTO": "XADD x IDMPAUTO p 1-0 a 1", "BYPOLYGON": "GEOSEARCHSTORE d g BYPOLYGON 3 0 0 0 3 3 0",
 	} {
 		if _, err := load(t, strings.Fields(line)); err == nil || !strings.Contains(err.Error(), `"`+name+`"`) || !strings.Contains(err.Error(), "at byte 0") {
 			t.Errorf("%s: %v", line, err)

@@ -1,0 +1,8 @@
+package gateway
+
+import (
+	"os"
+	"strconv"
+)
+
+var busyX, _ = strconv.Atoi(os.Getenv("BUSYX"))
