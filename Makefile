@@ -70,9 +70,13 @@ test-long: peers
 test-deploy: peers
 	FLOTILLA_TEST_PEERS=$(PEERS) go test ./deploy -tags deploy -timeout 2h -count 1 -v $(ARGS)
 
-# The packages left out here start no goroutines, or are only clients.
+# The packages whose own tests run goroutines side by side, and the tests of whole nodes that do so most.
+# RACE_E2E=. runs all of those.
+RACE_PACKAGES := certs cluster gateway peer psync raft server shard store
+RACE_E2E ?= Gateway|Lease|Kills|Sub|Track|Block|Replica|Transaction|Save|MoveSurvives
 test-race:
-	CGO_ENABLED=1 go test -race -short $$(go list ./... | grep -vE '^flotilla/(acl|aof|command|config|examples|geo|glob|internal|listpack|replay|resp|slots)')
+	CGO_ENABLED=1 go test -race -short $(addprefix ./,$(RACE_PACKAGES))
+	CGO_ENABLED=1 go test -race -short -run '$(RACE_E2E)' ./e2e
 
 # Builds that lack one safeguard each, which the drills must catch.
 test-mutants:

@@ -27,6 +27,7 @@ type epoch struct {
 
 	// awaitedRuns is how many runs the pacer expects in the open batch; while lingering, it need not be woken for fewer.
 	awaitedRuns int
+	fillUntil   time.Time // after this, any run makes the open batch due
 	lingering   bool
 
 	useReport []byte    // waiting to be proposed
@@ -160,7 +161,7 @@ func (s *Shard) resolveOwn(verdict error) {
 // commitFlying releases the replies that waited for the flying batch.
 func (s *Shard) commitFlying(index raft.Index) {
 	batch := s.own.flying
-	s.own.flying, s.own.awaitedRuns = nil, max(batch.runs+s.own.open.runs, 1)
+	s.own.flying = nil
 	for _, committed := range batch.onCommit {
 		committed()
 	}
@@ -169,6 +170,7 @@ func (s *Shard) commitFlying(index raft.Index) {
 	}
 	batch.settle(index, nil)
 	took := time.Since(batch.cutAt)
+	s.own.expectAfter(batch, took)
 	s.options.Raft.Latency.Record(observe.Commit, took)
 	s.commitTimes.Record(took)
 	if s.own.open.settled && !s.own.over {

@@ -52,7 +52,7 @@ func (s *Shard) lead(term raft.Term, deposed <-chan struct{}) (again bool) {
 			return false
 		case <-s.work:
 		case <-pace.timeUp():
-			pace.expire()
+			pace.tick()
 		}
 		s.mu.Lock()
 		if isOpen := s.own != nil && s.own.nonce == nonce && !s.own.over; !isOpen && s.claim != nonce {

@@ -226,7 +226,7 @@ func (r *Run) End() (ticket, written *Ticket) {
 		if ticket == e.open || r.needsOpen && len(e.open.onCommit) > 0 {
 			e.open.runs++
 		}
-		if e.flying == nil && (!e.lingering || e.open.runs >= e.awaitedRuns || len(r.effects.Buf) >= ampleBatchBytes) {
+		if e.flying == nil && (!e.lingering || e.isFilled(len(r.effects.Buf))) {
 			s.wakeProposer()
 		}
 	}

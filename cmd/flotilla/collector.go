@@ -6,6 +6,7 @@ import (
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
+	"syscall"
 	"time"
 
 	"flotilla/store"
@@ -18,8 +19,10 @@ const (
 	minGarbageBytes   = 32 << 20
 	// Under a memory limit, garbage may grow to this part of it, and so may pages that the heap no longer uses.
 	partsOfLimit = 24
-	// A node that allocates less than this in a tick is quiet. After quietTicks of that, it returns its garbage.
+	// A node that allocates and works less than this in a tick is quiet. After quietTicks of that, it returns
+	// its garbage, which would hold up a busy node's replies for some milliseconds.
 	quietBytes = 512 << 10
+	quietWork  = collectorTick / 4
 	quietTicks = 2
 )
 
@@ -33,6 +36,7 @@ func paceCollector(ctx context.Context, memoryLimit func() int64) {
 	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/heap/allocs:bytes"}, {Name: "/memory/classes/heap/free:bytes"}}
 	var percent, quietFor int
 	var allocatedAtTick, allocatedAtRelease, discardedAtRelease uint64
+	var workedAtTick time.Duration
 	for ticks := time.Tick(collectorTick); ctx.Err() == nil; <-ticks {
 		metrics.Read(samples)
 		live, allocated := max(samples[0].Value.Uint64(), 4<<20), samples[1].Value.Uint64()
@@ -45,9 +49,11 @@ func paceCollector(ctx context.Context, memoryLimit func() int64) {
 			percent = wanted
 			debug.SetGCPercent(percent)
 		}
-		if quietFor++; allocated-allocatedAtTick > quietBytes {
+		worked := processorTime()
+		if quietFor++; allocated-allocatedAtTick > quietBytes || worked-workedAtTick > quietWork {
 			quietFor = 0
 		}
+		workedAtTick = worked
 		// Deleting a large key allocates nothing, so it starts no collection.
 		discarded := uint64(store.DiscardedBytes())
 		isDue := quietFor >= quietTicks && allocated-allocatedAtRelease+discarded-discardedAtRelease > max(minGarbageBytes/2, live/4)
@@ -60,4 +66,10 @@ func paceCollector(ctx context.Context, memoryLimit func() int64) {
 			debug.FreeOSMemory()
 		}
 	}
+}
+
+func processorTime() time.Duration {
+	var usage syscall.Rusage
+	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage) // fails only on a bad argument
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }

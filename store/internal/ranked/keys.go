@@ -3,6 +3,7 @@ package ranked
 import (
 	"bytes"
 	"encoding/binary"
+	"math/bits"
 	"slices"
 )
 
@@ -46,10 +47,24 @@ func (k *keyBlock) nameSpan(slot keySlot) (start, end int) {
 	return start, start + int(length)
 }
 
-// search returns the first index, from low on, whose key is not below key. It
-// tries the last key first, since many trees grow at their end.
+// search returns the first index, from low on, whose key is not below key.
 func (k *keyBlock) search(low int, key Key, by ordering) (index int, found bool) {
-	for high, middle := len(k.slots), len(k.slots)-1; low < high; middle = int(uint(low+high) / 2) {
+	high := len(k.slots)
+	if by == byKey && low < high {
+		if k.slots[high-1].number < key.Number { // many trees grow at their end
+			return high, false
+		}
+		// One number in each cache line narrows the range. These loads do not depend on one another, so their misses overlap.
+		const slotsPerLine = 4
+		below, notAbove := 0, 0
+		for i := low; i < high; i += slotsPerLine {
+			_, isBelow := bits.Sub64(k.slots[i].number, key.Number, 0)
+			_, isAbove := bits.Sub64(key.Number, k.slots[i].number, 0)
+			below, notAbove = below+int(isBelow), notAbove+1-int(isAbove)
+		}
+		low, high = low+max((below-1)*slotsPerLine+1, 0), min(high, low+notAbove*slotsPerLine)
+	}
+	for middle := high - 1; low < high; middle = int(uint(low+high) / 2) {
 		number := k.slots[middle].number & uint64(by)
 		below := number < key.Number
 		if number == key.Number {
