@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"crypto/tls"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -36,7 +37,10 @@ func guardedCommands() map[*command.Spec][]string {
 }
 
 // An entrance is one way into a node.
-type entrance struct{ name, network, addr string }
+type entrance struct {
+	name, network, addr string
+	tls                 *tls.Config
+}
 
 // TestNoCommandRunsWithoutItsPermission walks the command table on every port. Each command has a user who may do everything else.
 func TestNoCommandRunsWithoutItsPermission(t *testing.T) {
@@ -46,11 +50,11 @@ func TestNoCommandRunsWithoutItsPermission(t *testing.T) {
 		for spec := range calls {
 			users += fmt.Sprintf("user %s on nopass ~* &* +@all -%[1]s\n", spec.Name)
 		}
-		ports := []string{"gateway-port"}
+		ports := []string{"gateway-port", "tls-port", "tls-gateway-port"}
 		if !s.sharded {
-			ports = append(ports, "sentinel-port")
+			ports = append(ports, "sentinel-port", "tls-sentinel-port")
 		}
-		f := prepareWith(t, s, localcluster.Options{
+		f := prepareSecured(t, s, localcluster.Options{
 			Password: defaultPassword, Ports: ports, Flags: []string{"--aclfile", writeUsers(t, users), "--enable-debug-command", "yes"},
 		})
 		sockets, err := os.MkdirTemp("", "") // a socket's path must be short
@@ -65,12 +69,14 @@ func TestNoCommandRunsWithoutItsPermission(t *testing.T) {
 
 		leader := f.leader(0)
 		other := f.others(leader)[0]
-		entrances := []entrance{
-			{"leader", "tcp", leader.Addr}, {"other node", "tcp", other.Addr}, {"unix socket", "unix", socketOf(leader)},
-			{"gateway", "tcp", other.AddrOf("gateway-port")},
-		}
-		if !s.sharded {
-			entrances = append(entrances, entrance{"sentinel", "tcp", other.AddrOf("sentinel-port")})
+		entrances := []entrance{{"leader", "tcp", leader.Addr, nil}, {"other node", "tcp", other.Addr, nil}, {"unix socket", "unix", socketOf(leader), nil}}
+		for _, port := range ports {
+			e := entrance{port, "tcp", other.AddrOf(port), nil}
+			if strings.HasPrefix(port, "tls-") {
+				e.tls = f.clientTLS()
+				e.tls.ServerName = "server"
+			}
+			entrances = append(entrances, e)
 		}
 		for _, e := range entrances {
 			t.Run(e.name, func(t *testing.T) {
@@ -96,6 +102,10 @@ func TestNoCommandRunsWithoutItsPermission(t *testing.T) {
 func (e entrance) checkRefusals(t *testing.T, spec *command.Spec, args []string) {
 	c := oracle.Connect(t, e.network, e.addr)
 	defer c.Close()
+	if e.tls != nil {
+		c.Secure(e.tls)
+	}
+	isSentinel := strings.Contains(e.name, "sentinel")
 	do := func(args ...string) oracle.Reply {
 		reply, err := c.Do(args...)
 		if err != nil {
@@ -104,7 +114,7 @@ func (e entrance) checkRefusals(t *testing.T, spec *command.Spec, args []string)
 		return reply
 	}
 	refused := func(when string, reply oracle.Reply, reason string) {
-		isAbsent := !spec.Exists(e.name == "sentinel") && when != "before login" && strings.HasPrefix(reply.Text, "ERR unknown")
+		isAbsent := !spec.Exists(isSentinel) && when != "before login" && strings.HasPrefix(reply.Text, "ERR unknown")
 		if !reply.IsError() || !strings.Contains(reply.Text, reason) && !isAbsent {
 			t.Errorf("%q %s: got %s, want %s", args, when, reply, reason)
 		}
@@ -113,7 +123,7 @@ func (e entrance) checkRefusals(t *testing.T, spec *command.Spec, args []string)
 	oracle.Must(t, c, "AUTH", spec.Name, "")
 	reason := "has no permissions to run the '" + spec.Name + "' command"
 	refused("without permission", do(args...), reason)
-	if e.name == "sentinel" || !spec.Exists(false) {
+	if isSentinel || !spec.Exists(false) {
 		return
 	}
 	if spec.Group != command.GroupTransactions {

@@ -2,6 +2,7 @@ package oracle
 
 import (
 	"bufio"
+	"crypto/tls"
 	"net"
 	"strconv"
 	"testing"
@@ -59,6 +60,12 @@ func Connect(t testing.TB, network, addr string) *Conn {
 	}
 	t.Cleanup(func() { conn.Close() })
 	return &Conn{conn, bufio.NewReader(conn)}
+}
+
+// Secure has a connection that has sent nothing speak TLS.
+func (c *Conn) Secure(config *tls.Config) {
+	conn := tls.Client(c.conn, config)
+	*c = Conn{conn, bufio.NewReader(conn)}
 }
 
 // Do sends a command and reads one reply.
