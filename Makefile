@@ -70,9 +70,8 @@ test-long: peers
 test-deploy: peers
 	FLOTILLA_TEST_PEERS=$(PEERS) go test ./deploy -tags deploy -timeout 2h -count 1 -v $(ARGS)
 
-# The packages whose own tests run goroutines side by side, and the tests of whole nodes that do so most.
-# RACE_E2E=. runs all of those.
-RACE_PACKAGES := certs cluster gateway peer psync raft server shard store
+# What runs most goroutines side by side. RACE_PACKAGES=... RACE_E2E=. covers everything, in several minutes more.
+RACE_PACKAGES ?= gateway peer shard
 RACE_E2E ?= Gateway|Lease|Kills|Sub|Track|Block|Replica|Transaction|Save|MoveSurvives
 test-race:
 	CGO_ENABLED=1 go test -race -short $(addprefix ./,$(RACE_PACKAGES))

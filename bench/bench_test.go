@@ -1,7 +1,9 @@
 package main
 
 import (
+	"bytes"
 	"errors"
+	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -108,5 +110,14 @@ func TestOptions(t *testing.T) {
 		if _, err := parseOptions(strings.Fields(args)); err == nil {
 			t.Errorf("%q was accepted", args)
 		}
+	}
+}
+
+func TestTheChartShowsTheManualsFigures(t *testing.T) {
+	page, pageErr := os.ReadFile("../docs/performance.md")
+	stored, storedErr := os.ReadFile("../docs/performance.svg")
+	var drawn bytes.Buffer
+	if err := errors.Join(pageErr, storedErr, chart(bytes.NewReader(page), &drawn)); err != nil || !bytes.Equal(drawn.Bytes(), stored) {
+		t.Errorf("run `go run ./bench chart < docs/performance.md > docs/performance.svg` (%v)", err)
 	}
 }

@@ -3,6 +3,7 @@
 //
 //	go run ./bench [flags] [-- flags for Flotilla]
 //	go run ./bench [flags] soak [DURATION] [-- flags for Flotilla]
+//	go run ./bench chart < docs/performance.md > docs/performance.svg
 package main
 
 import (
@@ -37,6 +38,10 @@ type options struct {
 }
 
 func main() {
+	if slices.Equal(os.Args[1:], []string{"chart"}) {
+		exitOn(chart(os.Stdin, os.Stdout))
+		return
+	}
 	o, err := parseOptions(os.Args[1:])
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
@@ -48,7 +53,11 @@ func main() {
 	if o.soak > 0 {
 		run = soak
 	}
-	if err := run(ctx, o, os.Stdout); err != nil {
+	exitOn(run(ctx, o, os.Stdout))
+}
+
+func exitOn(err error) {
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(1)
 	}
@@ -94,6 +103,7 @@ func usage(flags *flag.FlagSet) {
 	fmt.Fprintf(os.Stderr, `Usage:
   bench [flags] [-- flags for Flotilla]                   compare the systems
   bench [flags] soak [DURATION] [-- flags for Flotilla]   check that saturating load (%v) causes no election
+  bench chart < PAGE > IMAGE                              draw the first table of a Markdown page as SVG
 
 Servers keep their files in $TMPDIR. The peers are found in $FLOTILLA_TEST_PEERS.
 

@@ -76,6 +76,7 @@ type Context struct {
 	trackedSince uint32 // the time since which uses have been tracked
 	victims      victims
 
+	ahead   lookahead
 	scratch []byte // for use within one handler; see keep
 	replay  *replayer
 }

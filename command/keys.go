@@ -83,8 +83,8 @@ func (c *Context) inDB(db int, f func()) {
 
 func runDel(c *Context, args [][]byte) {
 	count := 0
-	for _, name := range args[1:] {
-		if e := c.writeAny(name); c.deleted(&e) {
+	for name := range c.eachKey(args[1:], 1) {
+		if e := c.writeAny(name[0]); c.deleted(&e) {
 			count++
 		}
 	}
@@ -100,8 +100,8 @@ func (c *Context) countExisting(names [][]byte, isUse bool) {
 	defer func(was bool) { c.NoTouch = was }(c.NoTouch)
 	c.NoTouch = !isUse
 	count := 0
-	for _, name := range names {
-		if e := c.readAny(name); e.Exists() {
+	for name := range c.eachKey(names, 1) {
+		if e := c.readAny(name[0]); e.Exists() {
 			count++
 		}
 	}

@@ -46,9 +46,11 @@ func (c *Context) find(e *store.Entry, name []byte) { c.lookUp(e, name, false) }
 
 func (c *Context) lookUp(e *store.Entry, name []byte, isRead bool) {
 	key := &c.request.Key
-	if len(name) == 0 || len(name) != len(key.Name) || &name[0] != &key.Name[0] {
-		other := store.MakeKey(name)
-		key = &other
+	if !isNamed(key, name) {
+		if key = c.ahead.present; !isNamed(key, name) {
+			other := store.MakeKey(name)
+			key = &other
+		}
 	}
 	c.Observer.Read(c.DB, *key)
 	c.db().FindInto(e, key)

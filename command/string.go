@@ -92,8 +92,8 @@ func runGet(c *Context, args [][]byte) {
 func runMGet(c *Context, args [][]byte) {
 	c.Reply.Array(len(args) - 1)
 	var s store.String
-	for _, name := range args[1:] {
-		if c.findCounted(&s.Entry, name); s.Type() == store.TypeString {
+	for name := range c.eachKey(args[1:], 1) {
+		if c.findCounted(&s.Entry, name[0]); s.Type() == store.TypeString {
 			c.replyString(&s)
 		} else {
 			c.Reply.Null()

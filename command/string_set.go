@@ -301,7 +301,7 @@ func runMSetEx(c *Context, args [][]byte) {
 }
 
 func (c *Context) setStrings(pairs [][]byte) {
-	for pair := range slices.Chunk(pairs, 2) {
+	for pair := range c.eachKey(pairs, 2) {
 		e := c.writeAny(pair[0])
 		c.setString(&e, pair[1], store.NoExpiry)
 	}

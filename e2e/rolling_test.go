@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
-	"testing"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -60,28 +58,4 @@ func (f *fleet) roll(change func(*localcluster.Node)) {
 		f.restartWith(node, change)
 		f.healthy()
 	}
-}
-
-func TestASecretIsIntroducedAndRotatedWithoutFailingACommand(t *testing.T) {
-	t.Parallel()
-	skipIfShort(t)
-	f := start(t, sharded)
-	stop := f.keepCounting()
-	secrets := func(own, also string) func(*localcluster.Node) {
-		return func(node *localcluster.Node) {
-			setFlag(node, "--cluster-secret", own)
-			setFlag(node, "--cluster-secret-also", also)
-		}
-	}
-	f.roll(secrets("", "hush-old"))
-	f.roll(secrets("hush-old", "hush-new"))
-	if got := answerOf(t, f.Nodes[0], "CONFIG", "GET", "*", "cluster-secret", "cluster-secret-also"); strings.Contains(got, "hush") {
-		t.Errorf("CONFIG GET shows a secret: %s", got)
-	}
-	f.roll(secrets("hush-new", "hush-old"))
-	f.roll(secrets("hush-new", ""))
-
-	f.restartWith(f.Nodes[2], secrets("hush-old", "hush-new"))
-	awaitLog(t, f.Nodes[2], "different secrets")
-	stop()
 }

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"strings"
 	"testing"
 
 	"flotilla/cluster"
@@ -58,5 +59,28 @@ func TestAnUpgradeAndARollbackFailNoCommand(t *testing.T) {
 	awaitLog(t, f.Nodes[2], fmt.Sprintf("speaks peer protocol %s, and the caller speaks %s", peer.Spoken(), distant))
 	f.restartWith(f.Nodes[2], func(node *localcluster.Node) { node.UseProgram(program) })
 	f.healthy()
+	stop()
+}
+
+func TestASecretIsIntroducedAndRotatedWithoutFailingACommand(t *testing.T) {
+	t.Parallel()
+	f := start(t, sharded)
+	stop := f.keepCounting()
+	secrets := func(own, also string) func(*localcluster.Node) {
+		return func(node *localcluster.Node) {
+			setFlag(node, "--cluster-secret", own)
+			setFlag(node, "--cluster-secret-also", also)
+		}
+	}
+	f.roll(secrets("", "hush-old"))
+	f.roll(secrets("hush-old", "hush-new"))
+	if got := answerOf(t, f.Nodes[0], "CONFIG", "GET", "*", "cluster-secret", "cluster-secret-also"); strings.Contains(got, "hush") {
+		t.Errorf("CONFIG GET shows a secret: %s", got)
+	}
+	f.roll(secrets("hush-new", "hush-old"))
+	f.roll(secrets("hush-new", ""))
+
+	f.restartWith(f.Nodes[2], secrets("hush-old", "hush-new"))
+	awaitLog(t, f.Nodes[2], "different secrets")
 	stop()
 }

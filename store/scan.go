@@ -6,6 +6,7 @@ import (
 	"math"
 	"math/bits"
 	"math/rand/v2"
+	"unsafe"
 
 	"flotilla/slots"
 )
@@ -114,6 +115,9 @@ func (d *database) scanBucket(p position, visit func(address)) (next position) {
 		end = (end + tagsPerStep - 1) / tagsPerStep * tagsPerStep
 		homes := bs.home(tag(end-1)) - home + 1
 		for at, n, full := home, 0, false; n < homes || full && n < len(bs); at, n = bs.after(at), n+1 {
+			for i := range int(bs[at].count) {
+				prefetch(unsafe.Pointer(d.item(bs[at].address(i))))
+			}
 			for i := range int(bs[at].count) {
 				if t := int(bs[at].tag(i)); p.tag <= t && t < end {
 					visit(bs[at].address(i))
