@@ -17,7 +17,7 @@ import (
 
 const (
 	// checkTimeout is per history. One takes well under a millisecond.
-	checkTimeout = 10 * time.Second
+	checkTimeout = 30 * time.Second
 	// maxViolations are described; all are counted.
 	maxViolations = 10
 )

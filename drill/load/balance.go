@@ -10,9 +10,6 @@ const (
 	// One lane in hotEvery has hot keys: it uses single keys, and changes them hotRarity times less often.
 	hotEvery  = 3
 	hotRarity = 10
-	// maxOpen retires an object with this many operations in flight or unknown. Every gateway holds
-	// requests through an election and then answers them, and each overlap can double the checker's work.
-	maxOpen = 7
 )
 
 // Balance makes the clients those of a load balancer in front of gateways: each operation goes to any node, and some

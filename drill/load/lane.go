@@ -18,6 +18,9 @@ const (
 	maxInFlight = 5
 	// maxUnknown retires an object: each unknown outcome can double the checker's work.
 	maxUnknown = 4
+	// maxOpen does so too, counting the operations in flight. Every node that forwards, as a gateway or
+	// as a follower, holds requests through an election, and they may all end unknown.
+	maxOpen = 7
 
 	// A lane that has had no answer for stalledAfter looks for another leader, and tries a write every stalledTick.
 	stalledAfter = 100 * time.Millisecond
@@ -131,7 +134,7 @@ func (l *lane) current() *object {
 }
 
 func (l *lane) isSpent(o *object) bool {
-	return o.writes >= maxWrites || o.unknown >= maxUnknown || l.load.isBalanced && o.unknown+o.inFlight >= maxOpen
+	return o.writes >= maxWrites || o.unknown >= maxUnknown || o.unknown+o.inFlight >= maxOpen
 }
 
 func (l *lane) nextOperation(ctx context.Context, mustWrite bool) (run func()) {
