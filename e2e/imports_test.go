@@ -9,7 +9,7 @@ import (
 
 // layers are the top-level directories, from the bottom up. A package may import its own layer and those below.
 var layers = [][]string{
-	{"certs", "aof", "config", "disk", "geo", "glob", "internal", "kube", "listpack", "observe", "peer", "psync", "rdb", "resp", "slots", "store"},
+	{"certs", "aof", "config", "disk", "geo", "glob", "internal", "kube", "listpack", "observe", "peer", "poll", "psync", "rdb", "resp", "slots", "store"},
 	{"raft"},
 	{"acl", "command", "replay", "script"},
 	{"shard"},

@@ -67,7 +67,7 @@ func (b *blockedClient) Wake() { (*conn)(b).interrupt() }
 func (b *blockedClient) Claim() bool {
 	b.out.mu.Lock()
 	defer b.out.mu.Unlock()
-	b.out.claimed = b.out.unblocked == notUnblocked && !b.socket.hasHungUp()
+	b.out.claimed = b.out.unblocked == notUnblocked && !b.socket.HasHungUp()
 	return b.out.claimed
 }
 

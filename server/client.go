@@ -174,12 +174,8 @@ func (c *conn) describe(text *strings.Builder) {
 		lastCommand = p.lastCommand.Name
 	}
 	remote, local := c.addrs()
-	var fd uintptr
-	if c.visit == nil {
-		_ = c.socket.raw.Control(func(own uintptr) { fd = own })
-	}
 	fmt.Fprintf(text, "id=%d addr=%s laddr=%s fd=%d name=%s age=%d idle=%d flags=%s db=%d sub=%d psub=%d ssub=%d multi=%d watch=%d ",
-		c.session.Client, remote, local, fd, p.name, time.Since(c.created)/time.Second, time.Since(p.lastActive)/time.Second, cmp.Or(flags, "N"),
+		c.session.Client, remote, local, c.socket.Descriptor(), p.name, time.Since(c.created)/time.Second, time.Since(p.lastActive)/time.Second, cmp.Or(flags, "N"),
 		p.db, p.subscriptions[toChannel], p.subscriptions[toPattern], p.subscriptions[toShardChannel], p.queued, p.watching)
 	// Redis's buffers that have no counterpart here are given as empty: clients parse every field.
 	fmt.Fprintf(text, "qbuf=%d qbuf-free=0 argv-mem=0 multi-mem=0 rbs=0 rbp=0 obl=0 oll=%d omem=%d tot-mem=%d events=r ",

@@ -174,6 +174,7 @@ func (c *conn) finishErrands() {
 func (c *conn) awaitRound(maySend bool) (hasProgressed bool) {
 	k := &c.forwarding.courier
 	for k.isOut {
+		c.socket.StepAside()
 		k.isOut = !k.round.Wait()
 		for _, p := range k.parcels {
 			if !p.isOpened && p.Outcome() != gateway.Pending {
@@ -344,6 +345,7 @@ func (c *conn) askLinks(links []*gateway.Link, entry gateway.Entry, patience tim
 	}
 	c.stopClock()
 	round.End()
+	c.socket.StepAside()
 	for began := time.Now(); !round.Wait() && (patience == 0 || time.Since(began) < patience); {
 	}
 	c.resumeClock(time.Now())

@@ -176,6 +176,9 @@ func (c *conn) callHandler(r *command.Request) {
 	} else if !staysInRun(r.Spec) {
 		c.endRun()
 	}
+	if r.Spec.Flags&command.Fast == 0 && c.run == nil && !staysInRun(r.Spec) {
+		c.socket.StepAside() // it may wait for other nodes, or the disk
+	}
 	out := c.session.Reply
 	start := len(out.Buf)
 	if handlers[r.Spec.ID](c, r); out.Overflowed() {

@@ -148,16 +148,20 @@ func (c *conn) feedReplica() {
 	ctx, end := context.WithCancelCause(s.ctx)
 	context.AfterFunc(ctx, c.out.abort)
 	var helpers sync.WaitGroup
-	helpers.Go(func() { end(d.listen()) })
 	helpers.Go(func() { end(d.enforceLimits(ctx)) })
 	if !d.wishes.wantsFileOnly {
 		helpers.Go(func() { d.keepFeeding(ctx) })
 	}
-	err := d.send(ctx, logger)
-	end(err)
-	if feed := d.feed.Load(); feed != nil {
-		feed.Close()
-	}
+	var err error
+	helpers.Go(func() {
+		err = d.send(ctx, logger)
+		end(err)
+		if feed := d.feed.Load(); feed != nil {
+			feed.Close()
+		}
+	})
+	end(d.listen())
+	c.socket.StepAside()
 	if helpers.Wait(); err != nil && !s.isClosing() {
 		logger.Warn("a replica's link has ended", zap.Error(context.Cause(ctx)))
 	}

@@ -289,9 +289,11 @@ func (c *conn) settle() {
 	}
 	var waited *shard.Ticket
 	for i := range c.pending {
-		if ticket := c.pending[i].ticket; ticket == waited {
+		if c.pending[i].ticket == waited {
 			continue
-		} else if waited = ticket; ticket.Wait() == nil {
+		}
+		waited = c.pending[i].ticket
+		if c.socket.Await(waited.Done()); waited.Wait() == nil {
 			continue
 		}
 		if c.forwards() {

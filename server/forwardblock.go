@@ -78,7 +78,7 @@ func (c *conn) awaitCall(link *gateway.Link, deadline time.Time) bool {
 	case unblockedByTimeout:
 		c.reply.NullArray()
 	default:
-		c.closed = c.closed || c.socket.hasHungUp()
+		c.closed = c.closed || c.socket.HasHungUp()
 		return !c.closed
 	}
 	return false
@@ -96,5 +96,5 @@ func (c *conn) endForwardedWait(link *gateway.Link) {
 // hasGoneWhileBlocked reports whether a command that is held would take an element for a client that has hung up.
 func (c *conn) hasGoneWhileBlocked() bool {
 	errands := c.forwarding.errands
-	return errands[len(errands)-1].Flags&gateway.MayBlock != 0 && c.socket.hasHungUp()
+	return errands[len(errands)-1].Flags&gateway.MayBlock != 0 && c.socket.HasHungUp()
 }

@@ -11,6 +11,7 @@ import (
 	"flotilla/cluster"
 	"flotilla/gateway"
 	"flotilla/peer"
+	"flotilla/poll"
 	"flotilla/shard"
 )
 
@@ -24,23 +25,12 @@ func (f *front) Dial(ctx context.Context, node string, generation uint64) (net.C
 	return quicken(conn), err
 }
 
-// linkSocket is a link without TLS, with the cheap reads and writes of a client's socket.
-type linkSocket struct{ *socket }
-
+// quicken gives a link without TLS the cheap reads and writes of a client's socket.
 func quicken(call net.Conn) net.Conn {
 	if tcp, ok := peer.Bare(call); ok {
-		return linkSocket{newSocket(tcp)}
+		return poll.NewConn(tcp)
 	}
 	return call
-}
-
-func (s linkSocket) Write(b []byte) (int, error) {
-	rest := s.tryWrite(b)
-	if len(rest) == 0 {
-		return len(b), nil
-	}
-	n, err := s.Conn.Write(rest)
-	return len(b) - len(rest) + n, err
 }
 
 func (f *front) Hear(note gateway.Note) {

@@ -105,11 +105,15 @@ func (s *Server) acceptLoop(listener listener) {
 func (s *Server) welcome(socket *socket, face face) {
 	c, refusal := s.admit(socket, face)
 	if c != nil {
-		s.workers.Go(c.serve)
+		s.workers.Add(1)
+		socket.Go(func() {
+			defer s.workers.Done()
+			c.serve()
+		})
 		return
 	}
 	s.stats.rejectedConnections.Add(1)
-	socket.tryWrite([]byte("-" + refusal + "\r\n")) // it fits the socket's empty buffer
+	socket.TryWrite([]byte("-" + refusal + "\r\n")) // it fits the socket's empty buffer
 	_ = socket.Close()
 }
 
@@ -121,11 +125,8 @@ func (s *Server) admit(socket *socket, face face) (_ *conn, refusal string) {
 	if settings.ProtectedMode && !s.NeedsLogin() && !isLocal(socket) {
 		return nil, errProtected
 	}
-	if tcp, ok := socket.Conn.(*net.TCPConn); ok {
-		_ = tcp.SetKeepAliveConfig(net.KeepAliveConfig{
-			Enable: settings.TCPKeepAlive > 0, Idle: settings.TCPKeepAlive, Interval: settings.TCPKeepAlive / 3, Count: 3,
-		})
-	}
+	socket.SetKeepAlive(net.KeepAliveConfig{Enable: settings.TCPKeepAlive > 0, Idle: settings.TCPKeepAlive, Interval: settings.TCPKeepAlive / 3, Count: 3})
+	socket.Adopt()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.dropStrangersLocked(1); len(s.conns) >= settings.clientLimit {

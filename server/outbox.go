@@ -92,7 +92,7 @@ func (o *outbox) tryWriteLocked(replies []byte) (rest []byte) {
 	}
 	o.server.stats.outputBytes.Add(int64(len(replies)))
 	if o.progress == nil {
-		replies = o.socket.tryWrite(replies)
+		replies = o.socket.TryWrite(replies)
 	}
 	if len(replies) == 0 || !o.admitLocked(len(replies)) {
 		return nil
@@ -179,6 +179,7 @@ func (o *outbox) awaitRoom(limitBytes int64, patience time.Duration) {
 		if progress == nil || queuedBytes <= limitBytes || isStuck {
 			return
 		}
+		o.socket.StepAside()
 		select {
 		case <-progress:
 		case <-time.After(patience):

@@ -21,7 +21,7 @@ func TestProtectedModeIsOnByDefault(t *testing.T) {
 	var s Server
 	s.settings.Store(&settings{Config: c})
 	s.SetUsers(&cluster.Users{Users: acl.Initial()})
-	if _, refusal := s.admit(&socket{Conn: remoteSocket{}}, directFace); refusal != errProtected {
+	if _, refusal := s.admit(newSocket(remoteSocket{}), directFace); refusal != errProtected {
 		t.Errorf("a client on another machine got %q", refusal)
 	}
 }

@@ -5,6 +5,8 @@ import (
 	"crypto/tls"
 	"errors"
 	"sync"
+
+	"flotilla/poll"
 )
 
 const (
@@ -27,7 +29,7 @@ type tlsLayer struct {
 
 // secure does the server's side of a handshake, before anybody else has the socket.
 func (s *socket) secure(ctx context.Context, config *tls.Config) error {
-	layer := &tlsLayer{wire: wire{socket: s, isHandshaking: true}}
+	layer := &tlsLayer{wire: wire{Conn: s.Conn, isHandshaking: true}}
 	layer.conn = tls.Server(&layer.wire, config)
 	if err := layer.conn.HandshakeContext(ctx); err != nil {
 		return err
@@ -74,7 +76,7 @@ func (l *tlsLayer) write(b []byte) error {
 // wire is the connection as crypto/tls sees it, which cannot resume a write. So once the
 // handshake is over, a write never waits: what the socket does not take goes into a backlog.
 type wire struct {
-	*socket
+	*poll.Conn
 	isHandshaking  bool
 	handshakeBytes int
 
@@ -83,7 +85,7 @@ type wire struct {
 }
 
 func (w *wire) Read(b []byte) (int, error) {
-	n, err := w.readPlain(b)
+	n, err := w.Conn.Read(b)
 	if w.isHandshaking {
 		if w.handshakeBytes += n; w.handshakeBytes > maxHandshakeBytes {
 			return 0, errors.New("the handshake is too long")
@@ -100,7 +102,7 @@ func (w *wire) Write(b []byte) (int, error) {
 	defer w.mu.Unlock()
 	switch {
 	case len(w.backlog) == 0:
-		w.backlog = append(w.backlog, w.tryWritePlain(b)...)
+		w.backlog = append(w.backlog, w.TryWrite(b)...)
 	case len(w.backlog)+len(b) <= maxBacklogBytes:
 		w.backlog = append(w.backlog, b...)
 	default:
@@ -108,8 +110,6 @@ func (w *wire) Write(b []byte) (int, error) {
 	}
 	return len(b), nil
 }
-
-func (w *wire) Close() error { return w.Conn.Close() }
 
 func (w *wire) unsent() []byte {
 	w.mu.Lock()

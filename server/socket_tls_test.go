@@ -56,7 +56,7 @@ func TestATLSWriteThatTheSocketCutsShortIsResumed(t *testing.T) {
 		var sent, rest []byte
 		for len(rest) == 0 {
 			reply := bytes.Repeat([]byte{byte(random.Uint32()), byte(len(sent)), 1}, 1+random.IntN(recordBytes))
-			sent, rest = append(sent, reply...), own.tryWrite(reply)
+			sent, rest = append(sent, reply...), own.TryWrite(reply)
 		}
 		written := make(chan error)
 		go func() {
@@ -69,7 +69,7 @@ func TestATLSWriteThatTheSocketCutsShortIsResumed(t *testing.T) {
 			t.Fatalf("%d bytes did not arrive as they were sent: %v", len(sent), err)
 		}
 	}
-	for len(own.tryWrite(make([]byte, recordBytes))) == 0 {
+	for len(own.TryWrite(make([]byte, recordBytes))) == 0 {
 	}
 	_ = own.Close() // does not wait either
 }
@@ -78,13 +78,13 @@ func TestATLSReadSurvivesAnInterruptAndSeesAHangUp(t *testing.T) {
 	own, client := securedPair(t)
 	b := make([]byte, 8)
 	_ = own.SetReadDeadline(time.Unix(0, 1))
-	if _, err := own.Read(b); !errors.Is(err, os.ErrDeadlineExceeded) || own.hasHungUp() {
+	if _, err := own.Read(b); !errors.Is(err, os.ErrDeadlineExceeded) || own.HasHungUp() {
 		t.Fatalf("an interrupt gave %v", err)
 	}
 	_ = own.SetReadDeadline(time.Time{})
 	_, _ = client.Write([]byte("last"))
 	client.Close()
-	for deadline := time.Now().Add(time.Minute); runtime.GOOS == "linux" && !own.hasHungUp(); time.Sleep(time.Millisecond) {
+	for deadline := time.Now().Add(time.Minute); runtime.GOOS == "linux" && !own.HasHungUp(); time.Sleep(time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatal("the hang-up is not noticed")
 		}

@@ -28,7 +28,7 @@ type visit struct {
 
 func (gs *guests) NewExecutor() func(*gateway.Frame) []byte {
 	s := gs.server
-	c := &conn{server: s, socket: &socket{Conn: gs.conn}, face: gatewayFace, created: time.Now(), visit: &visit{guests: gs}}
+	c := &conn{server: s, socket: newSocket(gs.conn), face: gatewayFace, created: time.Now(), visit: &visit{guests: gs}}
 	c.reply.Bounded, c.session.Reply, c.meter.tally = true, &c.reply, s.commands.NewTally(rand.Uint64())
 	return c.executeFrame
 }

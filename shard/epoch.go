@@ -77,6 +77,9 @@ func (t *Ticket) Wait() error {
 	return t.err
 }
 
+// Done is closed when Wait would return at once.
+func (t *Ticket) Done() <-chan struct{} { return t.done }
+
 func (t *Ticket) waitOrCancel(ctx context.Context) error {
 	if t == nil {
 		return nil

@@ -1,4 +1,4 @@
-package server
+package poll
 
 import (
 	"syscall"

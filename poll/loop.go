@@ -1,0 +1,174 @@
+package poll
+
+import (
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// watchEvery is how often the watchdog looks at a busy loop. A turn that it sees twice is left behind.
+const watchEvery = 2 * time.Millisecond
+
+// loops last as long as the process. One processor is left for all else, so with only one there are none.
+var loops = sync.OnceValue(func() (all []*loop) {
+	for range runtime.GOMAXPROCS(0) - 1 {
+		if l, err := newLoop(); err == nil {
+			all = append(all, l)
+		}
+	}
+	return all
+})
+
+var adopted atomic.Uint64
+
+// Adopt gives the socket to a loop, if one can take it. It must come before Go, while nobody else uses the Conn.
+func (c *Conn) Adopt() {
+	if all := loops(); len(all) > 0 {
+		all[adopted.Add(1)%uint64(len(all))].adopt(c)
+	}
+}
+
+// readiness is what has happened to a socket.
+type readiness struct {
+	fd                int
+	mayRead, mayWrite bool
+	isIrregular       bool // it has ended, has failed, or has urgent data
+}
+
+// loop resumes coroutines. The goroutine that does so is its runner, and may be replaced during a turn.
+type loop struct {
+	poller *poller
+
+	mu       sync.Mutex
+	tasks    map[int]*task // by descriptor
+	woken    []*coroutine
+	awaiting map[<-chan struct{}][]*coroutine
+	isAsleep bool
+
+	// The runner's.
+	round []*coroutine
+	next  int
+
+	turns      atomic.Uint64 // odd during one
+	leftBehind atomic.Int32  // former runners that are still in their turns
+	isWatched  atomic.Bool
+	watchdog   *time.Timer
+	turnsSeen  atomic.Uint64
+}
+
+func newLoop() (*loop, error) {
+	p, err := newPoller()
+	if err != nil {
+		return nil, err
+	}
+	l := &loop{poller: p, tasks: map[int]*task{}, awaiting: map[<-chan struct{}][]*coroutine{}}
+	l.watchdog = time.AfterFunc(time.Hour, l.watch)
+	l.watchdog.Stop()
+	go l.run()
+	return l, nil
+}
+
+func (l *loop) adopt(c *Conn) {
+	t := &task{coroutine: coroutine{loop: l}, local: c.LocalAddr(), remote: c.RemoteAddr(), writable: make(chan struct{}, 1)}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	var err error
+	if closed := c.raw.Control(func(fd uintptr) { t.fd, err = l.poller.addCopy(fd) }); closed == nil && err == nil {
+		_ = c.Close() // the copy keeps the socket open
+		l.tasks[t.fd], c.control, c.raw, c.task = t, t, rawTask{t}, t
+	}
+}
+
+func (l *loop) forget(fd int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	delete(l.tasks, fd)
+	l.poller.remove(fd)
+}
+
+// add has coroutines resumed in the next round.
+func (l *loop) add(woken ...*coroutine) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.woken = append(l.woken, woken...); l.isAsleep {
+		l.isAsleep = false
+		l.poller.interrupt()
+	}
+}
+
+func (l *loop) addOnClose(c *coroutine, done <-chan struct{}) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	waiting := l.awaiting[done]
+	if l.awaiting[done] = append(waiting, c); len(waiting) > 0 {
+		return
+	}
+	go func() {
+		<-done
+		l.mu.Lock()
+		all := l.awaiting[done]
+		delete(l.awaiting, done)
+		l.mu.Unlock()
+		l.add(all...)
+	}()
+}
+
+func (l *loop) run() {
+	for {
+		if l.next == len(l.round) {
+			l.gather()
+		}
+		c := l.round[l.next]
+		l.round[l.next] = nil
+		// Whatever holds one turn up, such as an election or a slow script, tends to hold the next up too.
+		if l.next++; c.wasHeavy || l.leftBehind.Load() > 0 {
+			go c.resume(false)
+			continue
+		}
+		turn := l.turns.Add(1)
+		l.keepWatched()
+		if c.resume(true); !l.turns.CompareAndSwap(turn, turn+1) {
+			l.leftBehind.Add(-1)
+			return
+		}
+	}
+}
+
+// gather waits until there is a round to run.
+func (l *loop) gather() {
+	for l.next = 0; ; l.poller.sleep() {
+		events := l.poller.take()
+		l.mu.Lock()
+		l.round, l.woken = l.woken, l.round[:0]
+		for _, e := range events {
+			if t := l.tasks[e.fd]; t != nil && t.hear(e) {
+				l.round = append(l.round, &t.coroutine)
+			}
+		}
+		l.isAsleep = len(l.round) == 0
+		l.mu.Unlock()
+		if len(l.round) > 0 {
+			return
+		}
+	}
+}
+
+func (l *loop) keepWatched() {
+	if !l.isWatched.Load() && !l.isWatched.Swap(true) {
+		l.watchdog.Reset(watchEvery)
+	}
+}
+
+// watch replaces a runner that is stuck, and rests while the loop does.
+func (l *loop) watch() {
+	turn := l.turns.Load()
+	isStill := l.turnsSeen.Swap(turn) == turn
+	if isStill && turn%2 == 1 && l.turns.CompareAndSwap(turn, turn+1) {
+		l.leftBehind.Add(1)
+		go l.run()
+	}
+	if l.isWatched.Store(false); !isStill || l.turns.Load() != turn {
+		l.keepWatched()
+	}
+}
