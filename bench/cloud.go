@@ -51,7 +51,7 @@ func startInCloud(ctx context.Context, o *options, sys *system) (cluster *localc
 	if err != nil {
 		return nil, err
 	}
-	if sys != flotilla {
+	if sys.isPeer() {
 		return localcluster.StartRedisWithDistantReplicas(ctx, program, cloudLinkDelay, slices.Concat(syncAlways, o.peerFlags)...)
 	}
 	if cluster, err = localcluster.StartFlotilla(ctx, localcluster.Options{Program: program, Nodes: 3, Proxied: true, Flags: o.serverFlags}); err != nil {

@@ -32,8 +32,8 @@ func compare(ctx context.Context, o *options, out io.Writer) error {
 		for i, r := range s.rows {
 			lines = append(lines, reportLine(r, o.systems, measured[i], failed))
 			for sys, taken := range measured[i] {
-				if sys != flotilla {
-					o.peerBest[r.id] = max(o.peerBest[r.id], taken.median())
+				if sys.isPeer() {
+					o.peerBest[r.id] = max(o.peerBest[r.id], taken.typical())
 				}
 			}
 		}
@@ -50,7 +50,7 @@ func compare(ctx context.Context, o *options, out io.Writer) error {
 	for _, cells := range slices.Concat([][]string{headings, slices.Repeat([]string{"---"}, len(headings))}, lines) {
 		fmt.Fprintf(out, "| %s |\n", strings.Join(cells, " | "))
 	}
-	fmt.Fprintf(out, "\nRatios are to the better peer, unless the target names one. Rates are medians of %d interleaved runs of %v (%v for the minor rows), over %d connections unless the row says otherwise.\nHardware: %s\n",
+	fmt.Fprintf(out, "\nRatios are to the better peer, unless the target names one. Rates are means of the middle half of %d interleaved runs of %v (%v for the minor rows), over %d connections unless the row says otherwise.\nHardware: %s\n",
 		o.rounds, o.length, scale(o.length, briefShare), connectionCount, machine)
 	return errors.Join(failures...)
 }
@@ -74,46 +74,99 @@ func reportLine(r row, systems []*system, measured results, failed map[*system]e
 	return append(cells, ratio, r.metric.target(), string(met))
 }
 
-// runScenario returns the results of each row. The systems take turns, and a different one goes first in each
+// scenarioRun is the measuring of one scenario. The systems take turns, and a different one goes first in each
 // round, so that a machine's changing speed falls on all alike.
-func runScenario(ctx context.Context, o *options, s scenario) (measured []results, failed map[*system]error) {
-	measured, failed = make([]results, len(s.rows)), make(map[*system]error)
-	for i := range measured {
-		measured[i] = make(results)
-	}
-	for round := range o.rounds {
-		for turn := range o.systems {
-			sys := o.systems[(round+turn)%len(o.systems)]
-			if failed[sys] != nil || ctx.Err() != nil || round >= s.rows[0].metric.rounds(o, sys) {
-				continue
-			}
-			if err := runRows(ctx, o, s, sys, measured); err != nil {
-				progress("%s failed: %v", sys.title, err)
-				failed[sys] = err
-			}
-		}
-	}
-	return measured, failed
+type scenarioRun struct {
+	scenario
+	o        *options
+	measured []results // of each row
+	failed   map[*system]error
 }
 
-// runRows measures each row once, on new servers.
-func runRows(ctx context.Context, o *options, s scenario, sys *system, measured []results) error {
-	bed, err := newTestbed(ctx, o, sys, s)
-	if err != nil {
-		return err
+func runScenario(ctx context.Context, o *options, s scenario) (measured []results, failed map[*system]error) {
+	r := scenarioRun{s, o, make([]results, len(s.rows)), map[*system]error{}}
+	for i := range r.measured {
+		r.measured[i] = results{}
 	}
-	defer bed.close()
-	progress("%s is at %s, process %d, with %d keys", sys.title, bed.Nodes[0].Addr, bed.Nodes[0].Pid(), s.keys)
-	for i, r := range s.rows {
-		if err := bed.settle(ctx); err != nil {
+	if _, isLoad := s.rows[0].metric.(load); isLoad {
+		r.sideBySide(ctx)
+	} else {
+		r.afresh(ctx)
+	}
+	return r.measured, r.failed
+}
+
+// sideBySide keeps all the systems running, so that their turns at a row follow within seconds.
+func (r *scenarioRun) sideBySide(ctx context.Context) {
+	beds := map[*system]*testbed{}
+	r.inTurn(ctx, 0, func(sys *system) (err error) {
+		if beds[sys], err = r.start(ctx, sys); err != nil {
+			delete(beds, sys)
 			return err
 		}
-		taken, err := r.metric.measure(ctx, o, bed)
-		if err != nil {
-			return errors.Join(fmt.Errorf("%s: %w", r.id, err), bed.Crashed())
+		return beds[sys].settle(ctx)
+	})
+	for i := range r.rows {
+		for round := range r.o.rounds {
+			r.inTurn(ctx, round, func(sys *system) error {
+				beds[sys].round = round
+				return errors.Join(r.measure(ctx, i, sys, beds[sys]), beds[sys].settle(ctx))
+			})
 		}
-		progress("  %s: %s", r.id, r.metric.format(taken))
-		measured[i][sys] = append(measured[i][sys], taken...)
 	}
+	for _, bed := range beds {
+		bed.close()
+	}
+}
+
+// afresh starts new servers for each round, and runs no others meanwhile.
+func (r *scenarioRun) afresh(ctx context.Context) {
+	for round := range r.o.rounds {
+		r.inTurn(ctx, round, func(sys *system) error {
+			bed, err := r.start(ctx, sys)
+			if err != nil {
+				return err
+			}
+			defer bed.close()
+			for i := 0; i < len(r.rows) && err == nil; i++ {
+				if err = bed.settle(ctx); err == nil {
+					err = r.measure(ctx, i, sys, bed)
+				}
+			}
+			return err
+		})
+	}
+}
+
+// inTurn takes a step for each system that is in a round, and has not failed.
+func (r *scenarioRun) inTurn(ctx context.Context, round int, step func(*system) error) {
+	for turn := range r.o.systems {
+		sys := r.o.systems[(round+turn)%len(r.o.systems)]
+		if r.failed[sys] != nil || ctx.Err() != nil || round >= r.rows[0].metric.rounds(r.o, sys) {
+			continue
+		}
+		if err := step(sys); err != nil {
+			progress("%s failed: %v", sys.title, err)
+			r.failed[sys] = err
+		}
+	}
+}
+
+func (r *scenarioRun) start(ctx context.Context, sys *system) (*testbed, error) {
+	bed, err := newTestbed(ctx, r.o, sys, r.scenario)
+	if err == nil {
+		progress("%s is at %s, process %d, with %d keys", sys.title, bed.Nodes[0].Addr, bed.Nodes[0].Pid(), r.keys)
+	}
+	return bed, err
+}
+
+func (r *scenarioRun) measure(ctx context.Context, index int, sys *system, bed *testbed) error {
+	row := r.rows[index]
+	taken, err := row.metric.measure(ctx, r.o, bed)
+	if err != nil {
+		return errors.Join(fmt.Errorf("%s: %w", row.id, err), bed.Crashed())
+	}
+	progress("  %s, %s: %s", row.id, sys.title, row.metric.format(taken))
+	r.measured[index][sys] = append(r.measured[index][sys], taken...)
 	return nil
 }

@@ -18,6 +18,12 @@ type latency struct {
 	percentile float64
 }
 
+// pacedRun is one round of a row's load, which all its percentiles share.
+type pacedRun struct {
+	id    string
+	round int
+}
+
 // latencyRows are the percentiles of one run.
 func latencyRows(of row) (rows []row) {
 	for _, percentile := range []float64{50, 99, 99.9} {
@@ -34,21 +40,24 @@ func (l latency) measure(ctx context.Context, o *options, bed *testbed) (_ sampl
 	if topRate == 0 {
 		return nil, fmt.Errorf("it needs a peer's figure for the row %s", l.of.id)
 	}
-	if bed.waits[l.of.id] == nil {
+	run := pacedRun{l.of.id, bed.round}
+	if bed.waits[run] == nil {
 		err = l.of.metric.(throughput).warmedUp(ctx, o, bed, func(g *generator, p *pipeline, length time.Duration) error {
 			waits, err := g.pace(ctx, p, time.Duration(float64(time.Second)/(topRate/2)), length)
-			bed.waits[l.of.id] = slices.Sorted(slices.Values(waits))
+			bed.waits[run] = slices.Sorted(slices.Values(waits))
 			return err
 		})
 	}
 	if err != nil {
 		return nil, err
 	}
-	waits := bed.waits[l.of.id]
+	waits := bed.waits[run]
 	return samples{waits[int(float64(len(waits))*l.percentile/100)].Seconds() * 1000}, nil
 }
 
-func (latency) format(s samples) string { return fmt.Sprintf("%.2f ms", s.median()) }
+func (latency) isLoad() {}
+
+func (latency) format(s samples) string { return fmt.Sprintf("%.2f ms", s.typical()) }
 
 // pace sends a request at every interval, on any idle connection, and returns each one's wait.
 // It sleeps in select(2), since poll(2) counts whole milliseconds.

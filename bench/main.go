@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -33,7 +34,7 @@ type options struct {
 	length       time.Duration
 	peerFailover bool
 	soak         time.Duration // 0 compares instead
-	// peerBest is the highest median of the peers in each row that has been measured, by id.
+	// peerBest is the highest figure of the peers in each row that has been measured, by id.
 	peerBest map[string]float64
 }
 
@@ -72,12 +73,17 @@ func parseOptions(args []string) (o *options, err error) {
 	flags.StringVar(&o.program, "flotilla", "bin/flotilla", "`path` of the server")
 	rows := flags.String("rows", "", "measure the rows whose ids match this `regexp`")
 	systems := flags.String("systems", "flotilla,redis,valkey", "comma-separated `list` of systems")
-	flags.IntVar(&o.rounds, "rounds", 3, "runs of each throughput row on each system")
-	seconds := flags.Float64("seconds", 2, fmt.Sprintf("length of a run; the minor rows get %g of it", briefShare))
+	flags.IntVar(&o.rounds, "rounds", 5, "runs of each throughput row on each system")
+	seconds := flags.Float64("seconds", 1, fmt.Sprintf("length of a run; the minor rows get %g of it", briefShare))
 	shrink := flags.Int("shrink", 1, "divide the number of keys by `n`, for a trial whose figures mean little")
 	flags.BoolVar(&o.peerFailover, "peer-failover", false, "measure the peers' failover too, which takes four minutes each")
 	flags.Func("peer-flags", "further `flags` for the peers, such as \"--io-threads 4\"", func(words string) error {
 		o.peerFlags = strings.Fields(words)
+		return nil
+	})
+	var otherBuilds []*system
+	flags.Func("beside", "`path` of another build of the server, to show beside it; may be repeated", func(path string) error {
+		otherBuilds = append(otherBuilds, &system{title: filepath.Base(path), program: path})
 		return nil
 	})
 	flags.Usage = func() { usage(flags) }
@@ -92,6 +98,7 @@ func parseOptions(args []string) (o *options, err error) {
 	if o.systems, err = chooseSystems(*systems); err != nil {
 		return nil, err
 	}
+	o.systems = append(o.systems, otherBuilds...)
 	o.scenarios, err = chooseRows(*rows)
 	for i := range o.scenarios {
 		o.scenarios[i].keys = (o.scenarios[i].keys + *shrink - 1) / *shrink

@@ -18,11 +18,24 @@ type metric interface {
 	judge(results) (ratio string, met verdict)
 }
 
+// A load is a metric that leaves its servers fit for another round.
+type load interface{ isLoad() }
+
 type samples []float64
 
 func (s samples) median() float64 {
 	sorted := slices.Sorted(slices.Values(s))
 	return (sorted[(len(s)-1)/2] + sorted[len(s)/2]) / 2
+}
+
+// typical is the mean of the middle half. A machine that has two speeds would make a median jump between them.
+func (s samples) typical() (mean float64) {
+	dropped := (len(s) + 1) / 4
+	middle := slices.Sorted(slices.Values(s))[dropped : len(s)-dropped]
+	for _, sample := range middle {
+		mean += sample / float64(len(middle))
+	}
+	return mean
 }
 
 // results are one row's samples.
@@ -37,18 +50,18 @@ func verdictOf(met bool) verdict {
 	return "**no**"
 }
 
-// ratio divides Flotilla's median by the best of the peers' medians.
+// ratio divides Flotilla's figure by the best of the peers'.
 func (r results) ratio(best func(samples) float64, peers ...*system) (ratio float64, known bool) {
-	var medians samples
+	var figures samples
 	for _, peer := range peers {
 		if len(r[peer]) > 0 {
-			medians = append(medians, r[peer].median())
+			figures = append(figures, r[peer].typical())
 		}
 	}
-	if len(medians) == 0 || len(r[flotilla]) == 0 {
+	if len(figures) == 0 || len(r[flotilla]) == 0 {
 		return 0, false
 	}
-	return r[flotilla].median() / best(medians), true
+	return r[flotilla].typical() / best(figures), true
 }
 
 // memory is the resident bytes of a single node, as the operating system counts them.

@@ -39,8 +39,10 @@ type gatewayRate struct {
 	atLeast float64
 }
 
+func (gatewayRate) isLoad() {}
+
 func (gatewayRate) rounds(o *options, sys *system) int {
-	if sys != flotilla {
+	if sys.isPeer() {
 		return 0
 	}
 	return o.rounds
@@ -77,7 +79,7 @@ func (g gatewayRate) judge(r results) (string, verdict) {
 		return "", ""
 	}
 	own, other := unpair(r[flotilla])
-	ratio := own.median() / other.median()
+	ratio := own.typical() / other.typical()
 	return fmt.Sprintf("%.2f×", ratio), verdictOf(ratio >= g.atLeast)
 }
 

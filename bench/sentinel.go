@@ -41,7 +41,7 @@ func startWatched(ctx context.Context, o *options, sys *system) (*localcluster.C
 type sentinelFailover struct{ failover }
 
 // Each round kills once, on new servers, since a peer takes long to make a returning master a replica.
-func (sentinelFailover) rounds(o *options, _ *system) int { return o.rounds }
+func (sentinelFailover) rounds(o *options, _ *system) int { return min(o.rounds, 3) }
 
 func (sentinelFailover) measure(ctx context.Context, _ *options, bed *testbed) (samples, error) {
 	ctx, cancel := context.WithTimeout(ctx, recoveryTimeout)

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/netip"
@@ -20,7 +21,11 @@ type system struct {
 	id    string
 	title string
 	peer  localcluster.Peer // empty for Flotilla
+	// program is set for another build of Flotilla, which is shown but not judged.
+	program string
 }
+
+func (s *system) isPeer() bool { return s.peer != "" }
 
 var (
 	flotilla = &system{id: "flotilla", title: "Flotilla"}
@@ -65,7 +70,8 @@ type testbed struct {
 	trailer   template
 	keys      int
 	observed  observation
-	waits     map[string][]time.Duration // sorted, by the row whose load was paced
+	round     int                          // of the present row, on these servers
+	waits     map[pacedRun][]time.Duration // sorted
 }
 
 func newTestbed(ctx context.Context, o *options, sys *system, s scenario) (*testbed, error) {
@@ -73,8 +79,8 @@ func newTestbed(ctx context.Context, o *options, sys *system, s scenario) (*test
 	if err != nil {
 		return nil, err
 	}
-	bed := &testbed{Cluster: cluster, keys: s.keys, waits: map[string][]time.Duration{}}
-	if sys != flotilla {
+	bed := &testbed{Cluster: cluster, keys: s.keys, waits: map[pacedRun][]time.Duration{}}
+	if sys.isPeer() {
 		bed.trailer = s.shape.peerTrailer
 	}
 	if err := bed.fill(ctx, s); err != nil {
@@ -85,8 +91,8 @@ func newTestbed(ctx context.Context, o *options, sys *system, s scenario) (*test
 }
 
 func (o *options) programOf(sys *system) (string, error) {
-	if sys == flotilla {
-		return filepath.Abs(o.program)
+	if !sys.isPeer() {
+		return filepath.Abs(cmp.Or(sys.program, o.program))
 	}
 	return sys.peer.Program("redis-server")
 }
@@ -95,16 +101,16 @@ func startCluster(ctx context.Context, o *options, sys *system, s shape) (*local
 	if s.start != nil {
 		return s.start(ctx, o, sys)
 	}
-	if sys == flotilla {
-		settings := localcluster.Options{Program: o.program, Flags: slices.Concat(s.ownFlags, o.serverFlags), Spares: s.spares, Proxied: s.proxied, Ports: s.ports}
+	program, err := o.programOf(sys)
+	if err != nil {
+		return nil, err
+	}
+	if !sys.isPeer() {
+		settings := localcluster.Options{Program: program, Flags: slices.Concat(s.ownFlags, o.serverFlags), Spares: s.spares, Proxied: s.proxied, Ports: s.ports}
 		if s.clustered {
 			settings.Nodes, settings.Sharded = 3, true
 		}
 		return localcluster.StartFlotilla(ctx, settings)
-	}
-	program, err := o.programOf(sys)
-	if err != nil {
-		return nil, err
 	}
 	settings := localcluster.RedisOptions{Program: program, Flags: slices.Concat(s.peerFlags, o.peerFlags)}
 	if s.clustered {

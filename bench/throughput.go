@@ -15,7 +15,7 @@ type throughput struct {
 	pipeline    int
 	connections int  // 0 means connectionCount
 	skewed      bool // the keys follow Zipf's law
-	// prepare, unless nil, comes first.
+	// prepare, unless nil, comes before the first round.
 	prepare func(context.Context, *testbed) error
 	brief   bool // measured for a part of the usual time, since there are many such rows
 	atLeast float64
@@ -29,6 +29,8 @@ const (
 func scale(length time.Duration, share float64) time.Duration {
 	return time.Duration(float64(length) * share)
 }
+
+func (throughput) isLoad() {}
 
 func (throughput) rounds(o *options, _ *system) int { return o.rounds }
 
@@ -51,7 +53,7 @@ func (t throughput) warmedUp(ctx context.Context, o *options, bed *testbed, run 
 	if t.write {
 		trailer = bed.trailer
 	}
-	if t.prepare != nil {
+	if t.prepare != nil && bed.round == 0 {
 		if err := t.prepare(ctx, bed); err != nil {
 			return err
 		}
@@ -69,7 +71,7 @@ func (t throughput) warmedUp(ctx context.Context, o *options, bed *testbed, run 
 }
 
 func (throughput) format(s samples) string {
-	rate := s.median()
+	rate := s.typical()
 	if rate >= million {
 		return fmt.Sprintf("%.2fM/s", rate/million)
 	}
@@ -113,7 +115,9 @@ func (p processorTime) measure(ctx context.Context, o *options, bed *testbed) (m
 	return micros, err
 }
 
-func (processorTime) format(s samples) string { return fmt.Sprintf("%.2f µs", s.median()) }
+func (processorTime) isLoad() {}
+
+func (processorTime) format(s samples) string { return fmt.Sprintf("%.2f µs", s.typical()) }
 
 // lowerIsBetter judges a cost, which should be no more than the better peer's.
 type lowerIsBetter struct{ hasNoTarget bool }
