@@ -1,10 +1,11 @@
 package main
 
 // The load generator shares the cores with the servers, so whatever it spends hides the differences between
-// them. It is one thread in poll(2), outside Go's network poller, and allocates nothing per request.
+// them. It is one thread, outside Go's network poller, and allocates nothing per request.
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -143,8 +144,12 @@ func (g *generator) shuffle() {
 // has none for it. It counts the commands that were answered in time. The rest are awaited, but one straggler
 // must not stretch the measurement while all other connections are idle.
 func (g *generator) drive(ctx context.Context, p *pipeline, length time.Duration, nextKeys func(*master, int) []key) (done int, err error) {
-	polls := make([]unix.PollFd, len(g.connections))
-	busy, now := len(polls), time.Now()
+	input, err := newArrivals(g.connections)
+	defer input.close()
+	if err != nil {
+		return 0, err
+	}
+	busy, now := len(g.connections), time.Now()
 	start := now
 	advance := func(i int) error {
 		c, inTime := g.connections[i], now.Sub(start) < length
@@ -161,47 +166,37 @@ func (g *generator) drive(ctx context.Context, p *pipeline, length time.Duration
 			keys = nextKeys(c.master, p.depth*p.keysEach())
 		}
 		if len(keys) == 0 {
-			polls[i].Fd = -1
 			busy--
 			return nil
 		}
 		return c.send(p, keys)
 	}
 
-	for i, c := range g.connections {
-		polls[i] = unix.PollFd{Fd: int32(c.fd), Events: unix.POLLIN, Revents: unix.POLLIN}
+	for i := range g.connections {
+		if err := advance(i); err != nil {
+			return 0, err
+		}
 	}
-	for {
-		for i := range polls {
-			if polls[i].Revents != 0 {
-				if err := advance(i); err != nil {
-					return done, fmt.Errorf("%s: %w", g.connections[i].master.addr, err)
-				}
+	for busy > 0 {
+		ready, err := input.await()
+		switch {
+		case ctx.Err() != nil || err != nil && !errors.Is(err, unix.EINTR):
+			return done, cmp.Or(ctx.Err(), err)
+		case len(ready) > 0:
+			now = time.Now()
+		case time.Since(now) > stallTimeout:
+			return done, fmt.Errorf("no reply for %v", stallTimeout)
+		}
+		for _, i := range ready {
+			if g.connections[i].owed == 0 {
+				return done, fmt.Errorf("%s hung up, or sent what was not asked for", g.connections[i].master.addr)
+			}
+			if err := advance(i); err != nil {
+				return done, fmt.Errorf("%s: %w", g.connections[i].master.addr, err)
 			}
 		}
-		if busy == 0 {
-			return done, nil
-		}
-		if err := awaitInput(ctx, polls, now); err != nil {
-			return done, err
-		}
-		now = time.Now()
 	}
-}
-
-func awaitInput(ctx context.Context, polls []unix.PollFd, since time.Time) error {
-	for ctx.Err() == nil {
-		ready, err := unix.Poll(polls, pollTimeoutMs)
-		switch {
-		case ready > 0:
-			return nil
-		case err != nil && !errors.Is(err, unix.EINTR):
-			return err
-		case time.Since(since) > stallTimeout:
-			return fmt.Errorf("no reply for %v", stallTimeout)
-		}
-	}
-	return ctx.Err()
+	return done, nil
 }
 
 func (c *connection) send(p *pipeline, keys []key) error {
