@@ -2,18 +2,25 @@ package poll
 
 import (
 	"runtime"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 )
 
-// watchEvery is how often the watchdog looks at a busy loop. A turn that it sees twice is left behind.
-const watchEvery = 2 * time.Millisecond
+const (
+	// watchEvery is how often the watchdog looks at a busy loop. A turn that it sees twice is left behind.
+	watchEvery = 2 * time.Millisecond
+	// A loop with a longer round than this is behind, and gives half of it to the spare.
+	crowdedTurns = 64
+)
 
-// loops last as long as the process. One processor is left for all else, so with only one there are none.
+// loops last as long as the process. There is one for each processor, but the last is a spare without sockets, which
+// leaves its processor to other work until it is needed. So with only one processor there are none.
 var loops = sync.OnceValue(func() (all []*loop) {
+	spare, _ := newLoop(nil)
 	for range runtime.GOMAXPROCS(0) - 1 {
-		if l, err := newLoop(); err == nil {
+		if l, err := newLoop(spare); err == nil {
 			all = append(all, l)
 		}
 	}
@@ -39,6 +46,7 @@ type readiness struct {
 // loop resumes coroutines. The goroutine that does so is its runner, and may be replaced during a turn.
 type loop struct {
 	poller *poller
+	spare  *loop // may be nil
 
 	mu       sync.Mutex
 	tasks    map[int]*task // by descriptor
@@ -57,12 +65,12 @@ type loop struct {
 	turnsSeen  atomic.Uint64
 }
 
-func newLoop() (*loop, error) {
+func newLoop(spare *loop) (*loop, error) {
 	p, err := newPoller()
 	if err != nil {
 		return nil, err
 	}
-	l := &loop{poller: p, tasks: map[int]*task{}, awaiting: map[<-chan struct{}][]*coroutine{}}
+	l := &loop{poller: p, spare: spare, tasks: map[int]*task{}, awaiting: map[<-chan struct{}][]*coroutine{}}
 	l.watchdog = time.AfterFunc(time.Hour, l.watch)
 	l.watchdog.Stop()
 	go l.run()
@@ -148,10 +156,20 @@ func (l *loop) gather() {
 		}
 		l.isAsleep = len(l.round) == 0
 		l.mu.Unlock()
+		if half := len(l.round) / 2; len(l.round) > crowdedTurns && l.spare != nil && l.spare.keepsUp() {
+			l.spare.add(l.round[half:]...)
+			l.round = slices.Delete(l.round, half, len(l.round))
+		}
 		if len(l.round) > 0 {
 			return
 		}
 	}
+}
+
+func (l *loop) keepsUp() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return len(l.woken) == 0
 }
 
 func (l *loop) keepWatched() {
