@@ -2,31 +2,44 @@ package poll
 
 import (
 	"cmp"
+	"errors"
 	"io"
 	"net"
+	"sync"
 	"syscall"
 	"time"
 )
 
-// heavyBytes is the input that makes a turn worth another processor: a pipeline, or a large value.
-const heavyBytes = 1 << 10
+// transport is a socket, as one poller or the other has it.
+type transport interface {
+	syscall.RawConn
+	control
+}
 
-// control is the part of a net.Conn that moves no bytes.
 type control interface {
 	Close() error
-	LocalAddr() net.Addr
-	RemoteAddr() net.Addr
-	SetDeadline(time.Time) error
 	SetReadDeadline(time.Time) error
 	SetWriteDeadline(time.Time) error
 }
 
-// Conn is a socket whose reads and writes allocate nothing. Once Go has been called, only the function that it
-// runs may call Read, Await and StepAside. Meanwhile one goroutine at a time may write, and any may call the rest.
-type Conn struct {
+// inGoPoller is the transport of a net.Conn or an os.File.
+type inGoPoller struct {
+	syscall.RawConn
 	control
-	raw  syscall.RawConn
-	task *task // nil unless a loop has adopted the socket
+}
+
+// Conn is a socket whose reads and quick writes allocate nothing. Once Go has been called, only the function that it
+// runs may call Read, Await and StepAside. Meanwhile one goroutine at a time may call TryWrite, and any the rest.
+type Conn struct {
+	local, remote net.Addr
+
+	// Only the reader replaces the transport. Others hold mu for reading while they use it.
+	mu        sync.RWMutex
+	transport transport
+	placement
+
+	deadlineMu                  sync.Mutex
+	readDeadline, writeDeadline time.Time
 
 	// The two functions are bound once, and work on the fields beside them.
 	readOnce  func(fd uintptr) bool
@@ -40,9 +53,10 @@ type Conn struct {
 
 // NewConn wraps a connection. Unless that is a socket, only its addresses are of use.
 func NewConn(conn net.Conn) *Conn {
-	c := &Conn{control: conn}
+	c := &Conn{local: conn.LocalAddr(), remote: conn.RemoteAddr()}
 	if socket, ok := conn.(syscall.Conn); ok {
-		c.raw, _ = socket.SyscallConn() // fails only for a nil connection
+		raw, _ := socket.SyscallConn() // fails only for a nil connection
+		c.transport = inGoPoller{raw, conn}
 	}
 	c.readOnce = func(fd uintptr) bool {
 		c.readBytes, c.readErr = readNow(fd, c.into)
@@ -56,18 +70,16 @@ func NewConn(conn net.Conn) *Conn {
 	return c
 }
 
-// Go runs serve in the background, as the connection's reader.
-func (c *Conn) Go(serve func()) {
-	if c.task == nil {
-		go serve()
-	} else {
-		c.task.start(serve)
-	}
-}
+// LocalAddr is as for any net.Conn.
+func (c *Conn) LocalAddr() net.Addr { return c.local }
+
+// RemoteAddr is as for any net.Conn.
+func (c *Conn) RemoteAddr() net.Addr { return c.remote }
 
 func (c *Conn) Read(b []byte) (int, error) {
+	c.beforeRead()
 	c.into = b
-	err := c.raw.Read(c.readOnce)
+	err := c.transport.Read(c.readOnce)
 	c.into = nil
 	switch {
 	case err != nil:
@@ -76,43 +88,28 @@ func (c *Conn) Read(b []byte) (int, error) {
 		return 0, c.readErr
 	case c.readBytes == 0:
 		return 0, io.EOF
-	case c.task != nil:
-		c.task.mayHaveInput = c.readBytes == len(b)
 	}
-	if c.readBytes >= heavyBytes {
-		c.StepAside()
-	}
+	c.afterRead(c.readBytes, len(b))
 	return c.readBytes, nil
-}
-
-// StepAside has the rest of this turn, and the whole of the next, run apart from the loop.
-func (c *Conn) StepAside() {
-	if c.task != nil {
-		c.task.stepAside()
-	}
-}
-
-// Await waits until done is closed. The connections that wait for one channel are resumed together.
-func (c *Conn) Await(done <-chan struct{}) {
-	if c.task != nil {
-		c.task.await(done)
-	}
-	<-done
 }
 
 // TryWrite writes what the socket takes without waiting, and returns the rest.
 func (c *Conn) TryWrite(b []byte) (rest []byte) {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
 	c.unwritten = b
-	_ = c.raw.Write(c.writeOnce)
+	_ = c.transport.Write(c.writeOnce)
 	rest, c.unwritten = c.unwritten, nil
 	return rest
 }
 
 // Write waits until the socket has taken all of b.
 func (c *Conn) Write(b []byte) (int, error) {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
 	var written int
 	var refusal error
-	err := c.raw.Write(func(fd uintptr) bool {
+	err := c.transport.Write(func(fd uintptr) bool {
 		for refusal = nil; written < len(b) && refusal == nil; {
 			var n int
 			n, refusal = writeNow(fd, b[written:])
@@ -125,21 +122,49 @@ func (c *Conn) Write(b []byte) (int, error) {
 
 // HasHungUp reports whether either side has closed the connection.
 func (c *Conn) HasHungUp() (hungUp bool) {
-	closed := c.raw.Control(func(fd uintptr) { hungUp = isHungUp(fd) })
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	closed := c.transport.Control(func(fd uintptr) { hungUp = isHungUp(fd) })
 	return hungUp || closed != nil
 }
 
-// SetKeepAlive applies to a TCP socket that has not been adopted yet.
-func (c *Conn) SetKeepAlive(config net.KeepAliveConfig) {
-	if tcp, ok := c.control.(*net.TCPConn); ok {
-		_ = tcp.SetKeepAliveConfig(config) // a socket that refuses has failed, as its reader will find
-	}
-}
-
-// Descriptor returns the socket's number, for showing, or 0 if it has none.
+// Descriptor returns the socket's present number, for showing, or 0 if it has none.
 func (c *Conn) Descriptor() (fd uintptr) {
-	if c.raw != nil {
-		_ = c.raw.Control(func(own uintptr) { fd = own })
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	if c.transport != nil {
+		_ = c.transport.Control(func(own uintptr) { fd = own })
 	}
 	return fd
+}
+
+// Close ends any wait in Read or Write.
+func (c *Conn) Close() error {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.transport.Close()
+}
+
+// SetDeadline sets both deadlines.
+func (c *Conn) SetDeadline(at time.Time) error {
+	return errors.Join(c.SetReadDeadline(at), c.SetWriteDeadline(at))
+}
+
+// SetReadDeadline also applies to a Read that is waiting.
+func (c *Conn) SetReadDeadline(at time.Time) error {
+	return c.setDeadline(&c.readDeadline, at, transport.SetReadDeadline)
+}
+
+// SetWriteDeadline need not apply to a Write that is waiting.
+func (c *Conn) SetWriteDeadline(at time.Time) error {
+	return c.setDeadline(&c.writeDeadline, at, transport.SetWriteDeadline)
+}
+
+func (c *Conn) setDeadline(kept *time.Time, at time.Time, set func(transport, time.Time) error) error {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	c.deadlineMu.Lock()
+	defer c.deadlineMu.Unlock()
+	*kept = at
+	return set(c.transport, at)
 }

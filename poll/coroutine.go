@@ -31,16 +31,15 @@ type coroutine struct {
 	yield    func(pause) bool
 	isOnLoop bool
 	awaited  <-chan struct{}
-	isHeavy  bool // this turn has stepped aside,
-	wasHeavy bool // or the last one did
 }
 
-func (c *coroutine) start(serve func()) {
+func newCoroutine(l *loop, serve func()) *coroutine {
+	c := &coroutine{loop: l}
 	c.next, _ = iter.Pull(func(yield func(pause) bool) {
 		c.yield = yield
 		serve()
 	})
-	c.loop.add(c)
+	return c
 }
 
 // resume runs a turn.
@@ -72,13 +71,10 @@ func (c *coroutine) wake() {
 // expectNews comes before a look at what there is to do, and awaitNews after one that found nothing.
 func (c *coroutine) expectNews() { c.state.Store(running) }
 
-func (c *coroutine) awaitNews() {
-	c.wasHeavy, c.isHeavy = c.isHeavy, false
-	c.yield(forNews)
-}
+func (c *coroutine) awaitNews() { c.yield(forNews) }
 
 func (c *coroutine) stepAside() {
-	if c.isHeavy = true; c.isOnLoop {
+	if c.isOnLoop {
 		c.yield(toStepAside)
 	}
 }

@@ -5,7 +5,8 @@
 // input, one after another, and each has its turn until it waits in Read or Await.
 //
 // A turn may do anything, and wait for anything. One that knows it will take long calls StepAside, and goes on in
-// parallel with the loop. If it does not, a watchdog starts a new loop, and the others are late by 4 ms at most.
+// parallel with the loop. If it does not, a watchdog replaces the loop's goroutine, and the others are late by 4 ms.
 //
-// Only Linux has loops. A Conn that no loop has adopted works the same, on a goroutine and Go's poller.
+// Long turns are better off with Go's poller and scheduler, so a connection moves there for as long as it has many.
+// Only Linux has loops; elsewhere all connections stay there.
 package poll

@@ -27,13 +27,15 @@ var loops = sync.OnceValue(func() (all []*loop) {
 	return all
 })
 
-var adopted atomic.Uint64
+var connections atomic.Uint64
 
-// Adopt gives the socket to a loop, if one can take it. It must come before Go, while nobody else uses the Conn.
-func (c *Conn) Adopt() {
-	if all := loops(); len(all) > 0 {
-		all[adopted.Add(1)%uint64(len(all))].adopt(c)
+// nextLoop returns nil if there are none.
+func nextLoop() *loop {
+	all := loops()
+	if len(all) == 0 {
+		return nil
 	}
+	return all[connections.Add(1)%uint64(len(all))]
 }
 
 // readiness is what has happened to a socket.
@@ -77,15 +79,14 @@ func newLoop(spare *loop) (*loop, error) {
 	return l, nil
 }
 
-func (l *loop) adopt(c *Conn) {
-	t := &task{coroutine: coroutine{loop: l}, local: c.LocalAddr(), remote: c.RemoteAddr(), writable: make(chan struct{}, 1)}
+// admit gives a task its copy of a socket.
+func (l *loop) admit(t *task, socket uintptr) (err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	var err error
-	if closed := c.raw.Control(func(fd uintptr) { t.fd, err = l.poller.addCopy(fd) }); closed == nil && err == nil {
-		_ = c.Close() // the copy keeps the socket open
-		l.tasks[t.fd], c.control, c.raw, c.task = t, t, rawTask{t}, t
+	if t.fd, err = l.poller.addCopy(socket); err == nil {
+		l.tasks[t.fd] = t
 	}
+	return err
 }
 
 func (l *loop) forget(fd int) {
@@ -130,7 +131,7 @@ func (l *loop) run() {
 		c := l.round[l.next]
 		l.round[l.next] = nil
 		// Whatever holds one turn up, such as an election or a slow script, tends to hold the next up too.
-		if l.next++; c.wasHeavy || l.leftBehind.Load() > 0 {
+		if l.next++; l.leftBehind.Load() > 0 {
 			go c.resume(false)
 			continue
 		}
@@ -151,7 +152,7 @@ func (l *loop) gather() {
 		l.round, l.woken = l.woken, l.round[:0]
 		for _, e := range events {
 			if t := l.tasks[e.fd]; t != nil && t.hear(e) {
-				l.round = append(l.round, &t.coroutine)
+				l.round = append(l.round, t.coroutine)
 			}
 		}
 		l.isAsleep = len(l.round) == 0

@@ -57,7 +57,7 @@ func edit(set, operation, fd int, events uint32) error {
 
 const irregular = unix.EPOLLRDHUP | unix.EPOLLHUP | unix.EPOLLERR | unix.EPOLLPRI
 
-// addCopy watches a copy of a socket, so that the original can be closed, which is the only way out of Go's poller.
+// addCopy watches a copy of a socket.
 func (p *poller) addCopy(socket uintptr) (fd int, err error) {
 	if fd, err = unix.FcntlInt(socket, unix.F_DUPFD_CLOEXEC, 0); err != nil {
 		return -1, err

@@ -10,10 +10,9 @@ import (
 	"time"
 )
 
-// task is a socket that a loop has taken from Go's poller. It stands in for the net.Conn and its syscall.RawConn.
+// task is the transport of a socket that a loop has.
 type task struct {
-	coroutine
-	local, remote net.Addr
+	*coroutine
 
 	// fdMu is held for reading during a system call, so that Close cannot free the number for another file.
 	fdMu sync.RWMutex
@@ -31,6 +30,16 @@ type task struct {
 	readTimer     *time.Timer
 	isReadExpired atomic.Bool
 	writeDeadline time.Time
+}
+
+// newTask takes a socket from Go's poller. The only way out of that is to be closed, so it makes a copy.
+func newTask(c *coroutine, from transport) (t *task, err error) {
+	t = &task{coroutine: c, mayHaveInput: true, writable: make(chan struct{}, 1)}
+	closed := from.Control(func(fd uintptr) { err = c.loop.admit(t, fd) })
+	if err = errors.Join(err, closed); err == nil {
+		_ = from.Close()
+	}
+	return t, err
 }
 
 // hear takes an event, and reports whether the caller must have the coroutine resumed.
@@ -65,15 +74,12 @@ func (t *task) try(call func(fd uintptr) (done bool)) (done bool, err error) {
 	return call(uintptr(t.fd)), nil
 }
 
-// rawTask is a task as a syscall.RawConn.
-type rawTask struct{ *task }
-
-func (t rawTask) Control(f func(fd uintptr)) error {
+func (t *task) Control(f func(fd uintptr)) error {
 	_, err := t.try(func(fd uintptr) bool { f(fd); return true })
 	return err
 }
 
-func (t rawTask) Read(read func(fd uintptr) bool) error {
+func (t *task) Read(read func(fd uintptr) bool) error {
 	for ; ; t.awaitNews() {
 		if t.expectNews(); t.isReadExpired.Load() {
 			return os.ErrDeadlineExceeded
@@ -87,7 +93,7 @@ func (t rawTask) Read(read func(fd uintptr) bool) error {
 	}
 }
 
-func (t rawTask) Write(write func(fd uintptr) bool) error {
+func (t *task) Write(write func(fd uintptr) bool) error {
 	for {
 		if done, err := t.try(write); done {
 			return err
@@ -106,14 +112,6 @@ func (t rawTask) Write(write func(fd uintptr) bool) error {
 	}
 }
 
-func (t *task) LocalAddr() net.Addr  { return t.local }
-func (t *task) RemoteAddr() net.Addr { return t.remote }
-
-func (t *task) SetDeadline(at time.Time) error {
-	return errors.Join(t.SetReadDeadline(at), t.SetWriteDeadline(at))
-}
-
-// SetWriteDeadline does not affect a write that is already waiting.
 func (t *task) SetWriteDeadline(at time.Time) error {
 	t.deadlineMu.Lock()
 	defer t.deadlineMu.Unlock()
@@ -153,15 +151,22 @@ func (t *task) checkReadDeadlineLocked() {
 	}
 }
 
-func (t *task) Close() error {
+// release gives the socket up, and returns it. If it has been closed, that is -1.
+func (t *task) release() (fd int) {
+	_ = t.SetReadDeadline(time.Time{}) // which stops the timer
 	t.fdMu.Lock()
 	defer t.fdMu.Unlock()
-	fd := t.fd
+	if fd, t.fd = t.fd, -1; fd >= 0 {
+		t.loop.forget(fd)
+	}
+	return fd
+}
+
+func (t *task) Close() error {
+	fd := t.release()
 	if fd < 0 {
 		return net.ErrClosed
 	}
-	t.fd = -1
-	t.loop.forget(fd)
 	t.mustRead.Store(true)
 	t.wake()
 	t.signalWriter()

@@ -93,6 +93,10 @@ func (s *Server) acceptLoop(listener listener) {
 			time.Sleep(10 * time.Millisecond)
 			continue
 		}
+		if tcp, ok := accepted.(*net.TCPConn); ok {
+			period := s.settings.Load().TCPKeepAlive
+			_ = tcp.SetKeepAliveConfig(net.KeepAliveConfig{Enable: period > 0, Idle: period, Interval: period / 3, Count: 3})
+		}
 		if failing = false; listener.isTLS {
 			s.beginHandshake(newSocket(accepted), listener.face)
 		} else {
@@ -125,8 +129,6 @@ func (s *Server) admit(socket *socket, face face) (_ *conn, refusal string) {
 	if settings.ProtectedMode && !s.NeedsLogin() && !isLocal(socket) {
 		return nil, errProtected
 	}
-	socket.SetKeepAlive(net.KeepAliveConfig{Enable: settings.TCPKeepAlive > 0, Idle: settings.TCPKeepAlive, Interval: settings.TCPKeepAlive / 3, Count: 3})
-	socket.Adopt()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.dropStrangersLocked(1); len(s.conns) >= settings.clientLimit {

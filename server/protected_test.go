@@ -11,6 +11,7 @@ import (
 
 type remoteSocket struct{ net.Conn }
 
+func (remoteSocket) LocalAddr() net.Addr  { return nil }
 func (remoteSocket) RemoteAddr() net.Addr { return &net.TCPAddr{IP: net.IPv4(192, 0, 2, 1)} }
 
 func TestProtectedModeIsOnByDefault(t *testing.T) {
