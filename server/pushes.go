@@ -3,6 +3,7 @@ package server
 import (
 	"runtime"
 	"sync"
+	"time"
 )
 
 const (
@@ -10,6 +11,9 @@ const (
 	amplePushBytes = 64 << 10
 	// keptPushBytes bounds the buffer that a connection keeps for its next pushes.
 	keptPushBytes = 2 * amplePushBytes
+	// After a round of many writes the pusher rests for as long, and leaves its processor to the publishers.
+	dearRound     = 200 * time.Microsecond
+	maxPusherRest = time.Millisecond
 )
 
 // pusher sends the pushes of idle connections. While its one goroutine goes round them, more gather,
@@ -73,6 +77,7 @@ func (p *pusher) run() {
 		if len(round) == 0 {
 			return
 		}
+		began := time.Now()
 		for _, o := range round {
 			o.mu.Lock()
 			o.isDue = false
@@ -80,5 +85,8 @@ func (p *pusher) run() {
 			o.mu.Unlock()
 		}
 		clear(round)
+		if took := time.Since(began); took >= dearRound {
+			time.Sleep(min(took, maxPusherRest))
+		}
 	}
 }
