@@ -57,8 +57,9 @@ type loop struct {
 	isAsleep bool
 
 	// The runner's.
-	round []*coroutine
-	next  int
+	round    []*coroutine
+	next     int
+	patience patience
 
 	turns      atomic.Uint64 // odd during one
 	leftBehind atomic.Int32  // former runners that are still in their turns
@@ -146,24 +147,40 @@ func (l *loop) run() {
 
 // gather waits until there is a round to run.
 func (l *loop) gather() {
-	for l.next = 0; ; l.poller.sleep() {
-		events := l.poller.take()
-		l.mu.Lock()
-		l.round, l.woken = l.woken, l.round[:0]
-		for _, e := range events {
-			if t := l.tasks[e.fd]; t != nil && t.hear(e) {
-				l.round = append(l.round, t.coroutine)
-			}
+	for !l.fillRound() {
+		if l.patience.staysAwake(now) {
+			giveWay()
+		} else {
+			l.sleep()
 		}
-		l.isAsleep = len(l.round) == 0
-		l.mu.Unlock()
-		if half := len(l.round) / 2; len(l.round) > crowdedTurns && l.spare != nil && l.spare.keepsUp() {
-			l.spare.add(l.round[half:]...)
-			l.round = slices.Delete(l.round, half, len(l.round))
+	}
+	l.patience.noteRound(len(l.round), now)
+	if half := len(l.round) / 2; len(l.round) > crowdedTurns && l.spare != nil && l.spare.keepsUp() {
+		l.spare.add(l.round[half:]...)
+		l.round = slices.Delete(l.round, half, len(l.round))
+	}
+}
+
+func (l *loop) fillRound() (hasTurns bool) {
+	events := l.poller.take()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.round, l.woken, l.next, l.isAsleep = l.woken, l.round[:0], 0, false
+	for _, e := range events {
+		if t := l.tasks[e.fd]; t != nil && t.hear(e) {
+			l.round = append(l.round, t.coroutine)
 		}
-		if len(l.round) > 0 {
-			return
-		}
+	}
+	return len(l.round) > 0
+}
+
+func (l *loop) sleep() {
+	l.mu.Lock()
+	maySleep := len(l.woken) == 0
+	l.isAsleep = maySleep
+	l.mu.Unlock()
+	if maySleep {
+		l.poller.sleep()
 	}
 }
 

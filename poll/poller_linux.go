@@ -103,3 +103,6 @@ func (p *poller) sleep() {
 }
 
 func (p *poller) interrupt() { _ = p.gateFile.SetReadDeadline(time.Unix(0, 1)) }
+
+// giveWay lets other threads have the processor, if any want it.
+func giveWay() { _, _, _ = syscall.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) }

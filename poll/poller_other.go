@@ -13,3 +13,4 @@ func (*poller) remove(int)                   {}
 func (*poller) take() []readiness            { return nil }
 func (*poller) sleep()                       {}
 func (*poller) interrupt()                   {}
+func giveWay()                               {}
