@@ -96,6 +96,9 @@ func (t *task) Read(read func(fd uintptr) bool) error {
 func (t *task) Write(write func(fd uintptr) bool) error {
 	for {
 		if done, err := t.try(write); done {
+			if err != nil {
+				t.signalWriter() // another may be waiting
+			}
 			return err
 		}
 		var expired <-chan time.Time
