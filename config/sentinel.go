@@ -3,6 +3,7 @@ package config
 import (
 	"errors"
 	"regexp"
+	"unicode/utf8"
 )
 
 // Sentinel holds the directives of the Sentinel ports, apart from their numbers.
@@ -41,11 +42,11 @@ var sentinelSection = section{"Sentinel", []directive{
 func (c *Config) ServesSentinel() bool { return c.SentinelPort != 0 || c.TLSSentinelPort != 0 }
 
 // masterNamePattern keeps out the separators of events and of INFO.
-var masterNamePattern = regexp.MustCompile(`^[^\pZ\pC,=]{1,256}$`)
+var masterNamePattern = regexp.MustCompile(`^[^\pZ\pC,=]+$`)
 
 var masterName = scalar("NAME",
 	func(word string) (string, error) {
-		if !masterNamePattern.MatchString(word) {
+		if !masterNamePattern.MatchString(word) || utf8.RuneCountInString(word) > 256 {
 			return "", errors.New("must be 1 to 256 characters, with no space, comma or equals sign")
 		}
 		return word, nil
