@@ -1,13 +1,12 @@
 package command
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-
-	"github.com/tidwall/redcon"
+	"math"
 
 	"flotilla/resp"
-	"flotilla/store"
 )
 
 // replayBatch is how many commands are parsed ahead, so that the cache misses of
@@ -17,8 +16,9 @@ const replayBatch = 32
 // replayer is the memory that Replay reuses.
 type replayer struct {
 	requests [replayBatch]Request
-	keys     [replayBatch]store.Key
-	args     [][]byte // of all the requests
+	ahead    Prefetcher
+	reader   resp.Reader
+	mostArgs int
 	reply    resp.Writer
 }
 
@@ -41,7 +41,10 @@ func (c *Context) Replay(stream []byte) error {
 		if err != nil {
 			return fmt.Errorf("replaying %.64q: %w", rest, err)
 		}
-		c.db().Prefetch(c.replay.keys[:count])
+		for i := range count {
+			c.replay.ahead.Add(&c.replay.requests[i])
+		}
+		c.replay.ahead.Run(c.db())
 		for i := range count {
 			if r := &c.replay.requests[i]; !c.apply(r) {
 				return fmt.Errorf("replaying %.64q: %q", r.Args[:min(len(r.Args), 4)], c.Reply.Buf)
@@ -54,27 +57,23 @@ func (c *Context) Replay(stream []byte) error {
 
 // parse prepares the first commands of stream. After an error, rest starts at the culprit.
 func (p *replayer) parse(stream []byte) (count int, rest []byte, err error) {
-	p.args = p.args[:0]
-	for ; count < replayBatch && len(stream) > 0; count++ {
-		whole, args, _, rest, err := redcon.ReadNextCommand(stream, p.args[len(p.args):])
-		if err != nil {
-			return 0, stream, err
+	p.reader.MaxBulkBytes = math.MaxInt64
+	for p.reader.Reset(stream); count < replayBatch && len(stream) > 0; count++ {
+		args, raw, err := p.reader.Next()
+		if raw == nil {
+			return 0, stream, cmp.Or(err, errors.New("not a whole command"))
 		}
-		if !whole || len(args) == 0 {
-			return 0, stream, errors.New("not a whole command")
-		}
-		p.args = append(p.args, args...) // in place, once p.args has grown enough
 		if refusal := p.requests[count].Prepare(args, nil); refusal != "" {
 			return 0, stream, errors.New(refusal)
 		}
-		p.keys[count], stream = p.requests[count].Key, rest
+		p.mostArgs, stream = max(p.mostArgs, len(args)), stream[len(stream)-p.reader.Buffered():]
 	}
 	return count, stream, nil
 }
 
 // release lets go of the memory that an unusually large command needed.
 func (p *replayer) release() {
-	if cap(p.args) > 64<<10 || cap(p.reply.Buf) > 1<<20 {
+	if p.reader.Reset(nil); p.mostArgs > 2<<10 || cap(p.reply.Buf) > 1<<20 {
 		*p = replayer{}
 	}
 }

@@ -185,7 +185,7 @@ func Open(options Options) (*Group, error) {
 	if err != nil {
 		return nil, errors.Join(err, votes.bolt.Close())
 	}
-	g.log.latency = options.Latency
+	g.log.latency, g.log.applied = options.Latency, &g.applier.applied
 	g.snapshot.Store(&snapshot)
 	g.ctx, g.stop = context.WithCancel(context.Background())
 	g.applier.wake, g.applier.replayTo = make(chan struct{}, 1), uint64(g.log.last())

@@ -18,6 +18,8 @@ const (
 	// cacheBytes bounds the durable entries that also stay in memory, for
 	// followers and the state machine to read.
 	cacheBytes = 4 << 20
+	// Up to this size, it also keeps those that have yet to be applied, as the chunks of a large write have.
+	unappliedCacheBytes = 64 << 20
 	// An entry weighs this much more than its data, so that limits on the
 	// log's bytes also limit its count of entries.
 	entryWeightBytes = 512
@@ -55,6 +57,7 @@ type segmentLog struct {
 	spares     []string
 	closed     bool
 
+	applied      *atomic.Uint64 // the applier's; may be nil
 	latency      *observe.Latency
 	syncTimes    observe.Timer
 	writingSince atomic.Int64 // a clock reading, or 0
@@ -207,13 +210,19 @@ func (l *segmentLog) truncateLocked(from Index) {
 	l.durable = min(l.durable, from-1)
 }
 
-// evictLocked drops cached data beyond keptBytes, and that of compacted entries.
+// evictLocked drops the cached data of compacted entries, and the oldest beyond keptBytes.
 func (l *segmentLog) evictLocked(keptBytes int) {
-	for len(l.cache) > len(l.entries) || l.cachedBytes > keptBytes && Index(len(l.cache)) > l.lastLocked()-l.durable {
+	for len(l.cache) > len(l.entries) || l.cachedBytes > keptBytes && l.mayEvictLocked(keptBytes) {
 		l.cachedBytes -= len(l.cache[0]) + entryWeightBytes
 		l.cache[0] = nil
 		l.cache = l.cache[1:]
 	}
+}
+
+func (l *segmentLog) mayEvictLocked(keptBytes int) bool {
+	oldest := l.lastLocked() + 1 - Index(len(l.cache))
+	isAwaited := keptBytes > 0 && l.applied != nil && uint64(oldest) > l.applied.Load() && l.cachedBytes <= unappliedCacheBytes
+	return oldest <= l.durable && !isAwaited
 }
 
 // read returns an entry with its data, which nobody may change.

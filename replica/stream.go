@@ -12,7 +12,6 @@ import (
 	"flotilla/psync"
 	"flotilla/resp"
 	"flotilla/shard"
-	"flotilla/store"
 )
 
 const (
@@ -55,7 +54,6 @@ type applier struct {
 	transactionBytes int64
 	functions        []command.Request // the FUNCTION commands of the open unit
 
-	keys   []store.Key
 	client shard.Session
 	reply  resp.Writer
 }
@@ -197,7 +195,7 @@ func (a *applier) execute(run *shard.Run, u *shard.Upstream) (failure error) {
 			for ; start < unit.end && failure == nil; start++ {
 				if start == fetchedTo {
 					fetchedTo = min(start+prefetched, len(a.writes))
-					a.prefetch(run, a.writes[start:fetchedTo])
+					prefetch(run, a.writes[start:fetchedTo])
 				}
 				failure = a.executeOne(run, &a.writes[start])
 			}
@@ -215,12 +213,11 @@ func (a *applier) execute(run *shard.Run, u *shard.Upstream) (failure error) {
 	return nil
 }
 
-func (a *applier) prefetch(run *shard.Run, writes []write) {
+func prefetch(run *shard.Run, writes []write) {
 	for i := range writes {
-		a.keys = append(a.keys, writes[i].Key)
+		run.Expect(&writes[i].Request)
 	}
-	run.Prefetch(writes[0].db, a.keys)
-	a.keys = slices.Delete(a.keys, 0, len(a.keys))
+	run.Prefetch(writes[0].db)
 }
 
 func (a *applier) executeOne(run *shard.Run, w *write) error {

@@ -163,11 +163,10 @@ func (r *Reader) Next() (args [][]byte, raw []byte, err error) {
 
 func (r *Reader) parseMultibulk(request []byte) (whole bool, err error) {
 	if r.missing == 0 {
-		line, ok := r.line(request)
-		if !ok {
+		count, ok, isWhole := r.length(request)
+		if !isWhole {
 			return false, r.checkLine(request, "too big mbulk count string")
 		}
-		count, ok := ParseInt(line[1:])
 		switch {
 		case !ok || count > math.MaxInt32:
 			return false, ProtocolError("invalid multibulk length")
@@ -179,14 +178,13 @@ func (r *Reader) parseMultibulk(request []byte) (whole bool, err error) {
 	for ; r.missing > 0; r.missing-- {
 		if r.bulkEnd == 0 {
 			kindAt := r.parsed
-			line, ok := r.line(request)
-			if !ok {
+			size, ok, isWhole := r.length(request)
+			if !isWhole {
 				return false, r.checkLine(request, "too big bulk count string")
 			}
 			if request[kindAt] != '$' {
 				return false, ProtocolError("expected '$', got '" + string(request[kindAt:kindAt+1]) + "'")
 			}
-			size, ok := ParseInt(line[1:])
 			switch {
 			case !ok || size < 0 || size > min(cmp.Or(r.MaxBulkBytes, defaultMaxBulkBytes), math.MaxInt/2):
 				return false, ProtocolError("invalid bulk length")
@@ -208,20 +206,28 @@ func (r *Reader) parseMultibulk(request []byte) (whole bool, err error) {
 	return true, nil
 }
 
-// line consumes the next line. Like Redis, it takes whatever follows the CR for an LF.
-func (r *Reader) line(request []byte) (line []byte, ok bool) {
-	i := max(r.parsed, r.searched)
-	for ; i+1 < len(request); i++ { // lengths are too short for IndexByte to pay
-		if request[i] == '\r' {
-			if request[i+1] != '\n' {
-				r.irregular = true
-			}
-			line, r.parsed = request[r.parsed:i], i+2
-			return line, true
+// length consumes the next line, and reads the number after its first byte. Like Redis, it takes whatever follows the CR for an LF.
+func (r *Reader) length(request []byte) (n int64, isNumber, isWhole bool) {
+	start := r.parsed
+	if line := request[start:]; len(line) >= 5 && line[1]-'1' < 9 && line[0] != '\r' { // nearly all have one or two digits
+		if n = int64(line[1] - '0'); string(line[2:4]) == "\r\n" {
+			r.parsed += 4
+			return n, true, true
+		} else if line[2]-'0' <= 9 && string(line[3:5]) == "\r\n" {
+			r.parsed += 5
+			return 10*n + int64(line[2]-'0'), true, true
 		}
 	}
-	r.searched = i
-	return nil, false
+	end := max(start, r.searched)
+	for ; end+1 < len(request); end++ { // lengths are too short for IndexByte to pay
+		if request[end] == '\r' {
+			r.parsed, r.irregular = end+2, r.irregular || request[end+1] != '\n'
+			n, isNumber = ParseInt(request[min(start+1, end):end])
+			return n, isNumber, true
+		}
+	}
+	r.searched = end
+	return 0, false, false
 }
 
 // checkLine fails if the unfinished line is already too long.

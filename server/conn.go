@@ -15,7 +15,6 @@ import (
 	"flotilla/resp"
 	"flotilla/shard"
 	"flotilla/slots"
-	"flotilla/store"
 )
 
 const (
@@ -23,8 +22,8 @@ const (
 	maxBatch = 64
 	// Replies are sent before the end of a pipeline once there are this many bytes of them.
 	flushBytes = 1 << 20
-	// keptReplyBytes bounds the reply buffer that a connection keeps between reads.
-	keptReplyBytes = 128 << 10
+	// keptReplyBytes bounds the reply buffer that a connection keeps between reads. A larger one is pooled, and so stays in the cache.
+	keptReplyBytes = 128<<10 - 1
 )
 
 // conn is a client's connection. Only its own goroutine touches it, apart from out and woken.
@@ -71,7 +70,6 @@ type conn struct {
 	holdUntil               time.Time // for the commands of this read
 	turnedAway              string    // the error that invited a retry of one of them
 	prefetched              int       // the requests in batch before this one have been
-	keys                    []store.Key
 	lastWrites              map[*shard.Shard]*shard.Ticket
 
 	forwarding forwarding
@@ -183,7 +181,6 @@ func (c *conn) handleBatch() (more bool) {
 	for i := range c.batch { // or they would keep a large buffer alive
 		c.batch[i].Args, c.batch[i].Raw, c.batch[i].Key.Name = nil, nil, nil
 	}
-	clear(c.keys)
 	if malformed != nil && !c.closed {
 		c.reply.Error("ERR " + malformed.Error())
 		c.server.commands.CountError("ERR", false)

@@ -228,17 +228,16 @@ func (c *conn) prefetch() {
 	if c.position < c.prefetched || c.position+1 >= len(c.batch) {
 		return
 	}
-	c.keys = c.keys[:0]
 	for c.prefetched = c.position; c.prefetched < len(c.batch); c.prefetched++ {
 		if next := &c.batch[c.prefetched]; next.Keys > 0 {
 			if c.run.Owns(next.Key.Slot) {
-				c.keys = append(c.keys, next.Key)
+				c.run.Expect(&next.Request)
 			} else if !c.spansShards() { // there, the run stays open while commands are forwarded
 				break
 			}
 		}
 	}
-	c.run.Prefetch(c.session.DB, c.keys)
+	c.run.Prefetch(c.session.DB)
 }
 
 // endRun releases the shard's lock, if the connection has it.

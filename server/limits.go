@@ -125,7 +125,7 @@ func (c *conn) trim() {
 	c.out.mu.Lock()
 	c.out.heldPushes = slices.Clone(c.out.heldPushes)
 	c.out.mu.Unlock()
-	c.batch, c.keys, c.pending = nil, nil, nil
+	c.batch, c.pending = nil, nil
 	c.forwarding.errands, c.forwarding.used, c.forwarding.courier = nil, nil, courier{}
 	c.intake = intake{staged: c.intake.staged}
 }

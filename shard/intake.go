@@ -9,7 +9,6 @@ import (
 	"flotilla/command"
 	"flotilla/resp"
 	"flotilla/slots"
-	"flotilla/store"
 )
 
 // maxImports is how many imports a shard remembers. One that is forgotten while it runs is stopped, never repeated.
@@ -133,15 +132,14 @@ func (r *Run) overflows(writes []ImportedWrite) bool {
 // executeImported stops at the first command that fails.
 func (r *Run) executeImported(client ClientID, writes []ImportedWrite) (failure string) {
 	const prefetched = 32
-	var keys [prefetched]store.Key
 	session := Session{Client: client, Reply: &resp.Writer{Proto: 2, Bounded: true}}
 	r.context.Importing = true
 	defer func() { r.context.Importing = false }()
 	for group := range slices.Chunk(writes, prefetched) {
 		for i := range group {
-			keys[i] = group[i].Key
+			r.Expect(&group[i].Request)
 		}
-		r.Prefetch(group[0].DB, keys[:len(group)])
+		r.Prefetch(group[0].DB)
 		for i := range group {
 			w := &group[i]
 			session.DB, session.Reply.Buf = w.DB, session.Reply.Buf[:0]

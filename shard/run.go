@@ -40,6 +40,7 @@ type Run struct {
 	shard   *Shard
 	context command.Context
 	effects command.Effects
+	ahead   command.Prefetcher
 
 	began      time.Time
 	session    *Session
@@ -107,8 +108,11 @@ var nobody Session
 // Leads reports whether the Run is on the leader. If not, it must not execute a write.
 func (r *Run) Leads() bool { return r.leading }
 
-// Prefetch prepares for looking up keys.
-func (r *Run) Prefetch(db int, keys []store.Key) { r.shard.keys.DB(db).Prefetch(keys) }
+// Expect notes a request that the Run is about to execute.
+func (r *Run) Expect(request *command.Request) { r.ahead.Add(request) }
+
+// Prefetch prepares for the requests that have been noted.
+func (r *Run) Prefetch(db int) { r.ahead.Run(r.shard.keys.DB(db)) }
 
 // Execute runs one command, and reports whether it had effects. If it would
 // block, it returns what it waits for instead of replying.

@@ -64,7 +64,7 @@ func (e StreamEntry) Fields() iter.Seq2[listpack.Value, listpack.Value] {
 func newStreamNode(baseID StreamID, pairs [][]byte, previous *streamNode) streamNode {
 	n := streamNode{baseID: baseID}
 	if previous != nil {
-		n.pack = slices.Grow(n.pack, min(len(previous.pack)+len(previous.pack)/16, maxStreamNodeBytes))
+		n.pack = slices.Grow(n.pack, min(len(previous.pack)+len(previous.pack)/64, maxStreamNodeBytes))
 		n.live = slices.Grow(n.live, len(previous.live))
 	}
 	n.pack = listpack.New(n.pack, listpack.Int(0), listpack.Int(0))
@@ -176,7 +176,7 @@ func (n *streamNode) remove(from, to int) {
 
 // seal gives back the spare room of a node that will get no more entries.
 func (n *streamNode) seal() {
-	if cap(n.pack) > len(n.pack)+len(n.pack)/4 {
+	if cap(n.pack) > len(n.pack)+len(n.pack)/16 {
 		n.pack = slices.Clone(n.pack)
 	}
 }

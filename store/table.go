@@ -3,7 +3,6 @@ package store
 import (
 	"bytes"
 	"math/bits"
-	"unsafe"
 
 	"flotilla/slots"
 )
@@ -161,43 +160,5 @@ func (d *database) mergeSegment(t *table) {
 	*target = d.rebuild(0, *target, last)
 	if len(t.split.segments) == 1 {
 		*t = table{single: [1]segment{*target}}
-	}
-}
-
-// Prefetch overlaps the cache misses that looking up keys would otherwise take
-// one after another. It works best with a few dozen keys.
-func (d *DB) Prefetch(keys []Key) {
-	// Each pass starts the loads that the next one needs.
-	var segments [32]segment
-	var tables [len(segments)]buckets
-	var items [len(segments)]*item
-	for len(keys) > 0 {
-		batch := keys[:min(len(keys), len(segments))]
-		keys = keys[len(batch):]
-		for i := range batch {
-			if segments[i] = 0; d.tableOf(batch[i].Slot) != nil {
-				segments[i] = *d.tableOf(batch[i].Slot).segmentFor(batch[i].Hash)
-			}
-		}
-		for i := range batch {
-			bs := d.bucketsOf(segments[i])
-			if tables[i] = bs; bs != nil {
-				prefetch(unsafe.Pointer(&bs[bs.home(tagOf(batch[i].Hash))]))
-			}
-		}
-		found := items[:0]
-		for i := range batch {
-			for b, place := range tables[i].matches(tagOf(batch[i].Hash)) {
-				found = append(found, d.item(tables[i][b].address(place)))
-				prefetch(unsafe.Pointer(found[len(found)-1]))
-				break
-			}
-		}
-		for _, it := range found {
-			const stepBytes, mostBytes = 2 * cacheLineBytes, 1 << 10
-			for offset, end := stepBytes, min(it.header().itemBytes(), mostBytes); offset < end; offset += stepBytes {
-				prefetch(unsafe.Add(unsafe.Pointer(it), offset))
-			}
-		}
 	}
 }

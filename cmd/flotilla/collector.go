@@ -14,9 +14,10 @@ import (
 
 const (
 	collectorTick = 200 * time.Millisecond
-	// Garbage may grow to a quarter of the live heap, or to minGarbageBytes if that is more.
-	minGarbagePercent = 25
-	minGarbageBytes   = 32 << 20
+	// A collection costs in proportion to the heap's pointers, and large values have few. So garbage may grow to the
+	// size of what has to be scanned, within these parts of the live heap, or to minGarbageBytes if that is more.
+	leastGarbagePart, mostGarbagePart = 16, 4
+	minGarbageBytes                   = 32 << 20
 	// Under a memory limit, garbage may grow to this part of it, and so may pages that the heap no longer uses.
 	partsOfLimit = 24
 	// A node that allocates and works less than this in a tick is quiet. After quietTicks of that, it returns
@@ -33,14 +34,15 @@ func paceCollector(ctx context.Context, memoryLimit func() int64) {
 	if os.Getenv("GOGC") != "" {
 		return
 	}
-	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/heap/allocs:bytes"}, {Name: "/memory/classes/heap/free:bytes"}}
+	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/heap/allocs:bytes"}, {Name: "/memory/classes/heap/free:bytes"}, {Name: "/gc/scan/total:bytes"}}
 	var percent, quietFor int
 	var allocatedAtTick, allocatedAtRelease, discardedAtRelease uint64
 	var workedAtTick time.Duration
 	for ticks := time.Tick(collectorTick); ctx.Err() == nil; <-ticks {
 		metrics.Read(samples)
 		live, allocated := max(samples[0].Value.Uint64(), 4<<20), samples[1].Value.Uint64()
-		garbageBytes, limitBytes := max(minGarbageBytes, live/100*minGarbagePercent), uint64(memoryLimit())
+		garbageBytes := max(minGarbageBytes, live/leastGarbagePart, min(samples[3].Value.Uint64(), live/mostGarbagePart))
+		limitBytes := uint64(memoryLimit())
 		if limitBytes > 0 {
 			garbageBytes = min(garbageBytes, max(limitBytes/partsOfLimit, minGarbageBytes/2))
 		}

@@ -109,12 +109,6 @@ func (n *node[V]) split(at int) branch[V] {
 	return branch[V]{right, countItems(right.children)}
 }
 
-// cut divides s, giving the second part an array of its own.
-func cut[T any](s []T, at int) (left, right []T) {
-	right = append(make([]T, 0, fanout), s[at:]...)
-	return slices.Delete(s, at, len(s)), right
-}
-
 func (n *node[V]) removeChild(i int) {
 	n.keys.remove(i, i+1)
 	n.children = slices.Delete(n.children, i, i+1)
