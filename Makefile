@@ -71,7 +71,7 @@ test-deploy: peers
 	FLOTILLA_TEST_PEERS=$(PEERS) go test ./deploy -tags deploy -timeout 2h -count 1 -v $(ARGS)
 
 # What runs most goroutines side by side. RACE_PACKAGES=... RACE_E2E=. covers everything, in several minutes more.
-RACE_PACKAGES ?= gateway peer shard
+RACE_PACKAGES ?= gateway peer poll shard
 RACE_E2E ?= Gateway|Lease|Kills|Sub|Track|Block|Replica|Transaction|Save|MoveSurvives
 test-race:
 	CGO_ENABLED=1 go test -race -short $(addprefix ./,$(RACE_PACKAGES))

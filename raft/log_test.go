@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"sync/atomic"
 	"testing"
 
 	hraft "github.com/hashicorp/raft"
@@ -347,6 +348,29 @@ func TestDamageAfterOpeningIsReported(t *testing.T) {
 	fsys.FlipBit(numberedPath(testDir, segmentPrefix, info.segment), int64(info.offset+24)*8)
 	if _, err := f.log.read(20); !disk.IsDamage(err) {
 		t.Errorf("reading the entry: %v", err)
+	}
+}
+
+func TestUnappliedEntriesStayCachedWithinALimit(t *testing.T) {
+	l := &segmentLog{first: 1, applied: new(atomic.Uint64), configurations: map[Index][]byte{}}
+	chunk := make([]byte, 1<<20-entryWeightBytes)
+	flushUpTo := func(last Index) (cachedBytes int) {
+		for l.last() < last {
+			must(t, l.StoreLog(&hraft.Log{Index: uint64(l.last() + 1), Term: 1, Data: chunk}))
+		}
+		l.durable = last
+		l.evictLocked(cacheBytes)
+		return l.cachedBytes
+	}
+	if cached := flushUpTo(20); cached != 20<<20 {
+		t.Errorf("%d bytes of a large write are cached before it is applied", cached)
+	}
+	l.applied.Store(20)
+	if cached := flushUpTo(20); cached != cacheBytes {
+		t.Errorf("%d bytes are cached afterwards", cached)
+	}
+	if cached := flushUpTo(200); cached != unappliedCacheBytes {
+		t.Errorf("%d bytes are cached for a machine that is far behind", cached)
 	}
 }
 

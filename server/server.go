@@ -1,7 +1,7 @@
 // Package server is the RESP front end: connections, routing to shards, and the
 // commands that concern a connection or the node instead of a keyspace.
 //
-// Each connection has one goroutine. It reads what has arrived, executes it in as
+// Each connection has one goroutine, whose turns package poll arranges. It reads what has arrived, executes it in as
 // few shard runs as it can, waits for their tickets, and writes the replies with
 // one call. No reply leaves before its ticket allows.
 //

@@ -97,7 +97,7 @@ func (d *database) dictOf(key *Key) *dict {
 		switch object := d.objectOf(it).(type) {
 		case *hashTable:
 			return object.values
-		case *setTable:
+		case setTable:
 			return object.members
 		case *scoreTree:
 			return object.scores

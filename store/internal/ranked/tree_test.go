@@ -79,7 +79,11 @@ func TestAgainstSortedSlice(t *testing.T) {
 		from := random.IntN(max(n, 1))
 		switch choice := random.IntN(100); {
 		case n == 0, choice < 15, growing && choice < 70:
-			name := strings.Repeat("x", random.IntN(100)/99*200) + fmt.Sprint(random.IntN(300))
+			padding := random.IntN(100) / 99 * 200
+			if step/10_000%3 == 1 { // names on either side of longName
+				padding = []int{0, longName - 4, longName - 2, 70_000}[random.IntN(301)/100]
+			}
+			name := strings.Repeat("x", padding) + fmt.Sprint(random.IntN(300))
 			s.insert(t, Key{random.Uint64N(500), []byte(name)}, step)
 		case step%1000 == 1 && !growing:
 			to := from + random.IntN(n-from+1)
@@ -144,7 +148,7 @@ func TestMemoryFollowsTheItems(t *testing.T) {
 		for i := range items {
 			tree.Insert(&owner, Key{number(i), []byte("0123456789")}, struct{}{})
 		}
-		if perItem := owner.UsedBytes / items; perItem > 42 {
+		if perItem := owner.UsedBytes / items; perItem > 30 {
 			t.Errorf("%s: %d bytes an item", name, perItem)
 		}
 		for i := range survivors {

@@ -1,0 +1,33 @@
+package store
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"flotilla/listpack"
+)
+
+func TestMembersOfEveryLargeCollectionArePrefetched(t *testing.T) {
+	db := openKeyspace(t, 1).DB(0)
+	nameOf := func(i int) []byte { return fmt.Appendf(nil, "%d:%s", i, strings.Repeat("x", i%2*dictRecordBytes)) }
+	for i := range 1000 {
+		(&Hash{*entryNamed(db, "hash")}).Set(nameOf(i), nil, NoExpiry)
+		(&Set{*entryNamed(db, "set")}).Add(listpack.String(nameOf(i)))
+		(&SortedSet{*entryNamed(db, "zset")}).Add(nameOf(i), 1)
+	}
+	(&Set{*entryNamed(db, "small")}).Add(listpack.Int(1))
+	var members []Member
+	for name, isLarge := range map[string]bool{"hash": true, "set": true, "zset": true, "small": false, "missing": false} {
+		key := MakeKey([]byte(name))
+		if hasDict := db.dictOf(&key) != nil; hasDict != isLarge {
+			t.Errorf("%s has a dict: %t", name, hasDict)
+		}
+		for i := 900; i < 1100; i++ {
+			members = append(members, Member{&key, nameOf(i)})
+		}
+	}
+	if allocations := testing.AllocsPerRun(1, func() { db.PrefetchMembers(members) }); allocations > 0 {
+		t.Errorf("%v allocations", allocations)
+	}
+}
