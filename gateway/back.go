@@ -179,7 +179,7 @@ func (in *Inbound) work(w *worker) {
 		} else {
 			in.close()
 		}
-		w.encoded = Recycle(w.encoded)
+		w.encoded = Emptied(w.encoded)
 		// A large buffer goes with its goroutine, which has references to it in many places.
 		isSmall := w.encoded != nil && cap(answer) <= keptBytes
 

@@ -129,7 +129,7 @@ func (w *wire) writeLoop() {
 			w.mu.Unlock()
 			runtime.Gosched()
 		}
-		batch, w.queue, w.noteBytes = w.queue, Recycle(batch), 0
+		batch, w.queue, w.noteBytes = w.queue, Emptied(batch), 0
 		w.mu.Unlock()
 		if _, err := w.conn.Write(batch); err != nil {
 			return // the reader first takes what has arrived, and then meets the failure too
@@ -201,8 +201,8 @@ func (w *wire) readNote(h header) (Note, error) {
 	return decodeNote(h.id, payload)
 }
 
-// Recycle empties a buffer for its next use, or gives up a large one.
-func Recycle(buf []byte) []byte {
+// Emptied returns buf with no content for its next use, or nil if it is too large to keep.
+func Emptied(buf []byte) []byte {
 	if cap(buf) > keptBytes {
 		return nil
 	}

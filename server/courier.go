@@ -158,12 +158,12 @@ func (c *conn) finishErrands() {
 		}
 		c.sendMerged()
 	}
-	c.reply.Buf, k.merged = append(k.merged, c.reply.Buf[k.copied:]...), gateway.Recycle(c.reply.Buf)
+	c.reply.Buf, k.merged = append(k.merged, c.reply.Buf[k.copied:]...), gateway.Emptied(c.reply.Buf)
 	clear(f.errands)
-	f.errands, k.next, k.copied, k.rounds, k.encoded = f.errands[:0], 0, 0, 0, gateway.Recycle(k.encoded)
+	f.errands, k.next, k.copied, k.rounds, k.encoded = f.errands[:0], 0, 0, 0, gateway.Emptied(k.encoded)
 	for _, p := range k.parcels[:cap(k.parcels)] {
 		if p != nil {
-			p.route, p.link, p.Answer = nil, nil, gateway.Recycle(p.Answer)
+			p.route, p.link, p.Answer = nil, nil, gateway.Emptied(p.Answer)
 		}
 	}
 	k.parcels = k.parcels[:0]
