@@ -4,18 +4,15 @@ package acl
 
 import (
 	"flag"
-	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
 
 	"flotilla/internal/oracle"
+	"flotilla/internal/testseed"
 )
 
-var (
-	seedFlag  = flag.Uint64("seed", 0, "seed of the random rules; 0 picks one")
-	stepsFlag = flag.Int("steps", 1500, "how many changes to make")
-)
+var stepsFlag = flag.Int("steps", 1500, "how many changes to make")
 
 var someRules = append(strings.Fields(`on off ON nopass resetpass reset clearselectors sanitize-payload skip-sanitize-payload
 	>a >b > <a <b #ca978112ca1bbdcafac231b39a23dc4da786eff8147c4e72b9807785afee48bb !ca978112ca1bbdcafac231b39a23dc4da786eff8147c4e72b9807785afee48bb
@@ -38,12 +35,7 @@ var someCommands = []string{
 
 // TestRulesMatchRedis makes the same random changes to a user here and in Redis, and compares errors, descriptions and checks.
 func TestRulesMatchRedis(t *testing.T) {
-	seed := *seedFlag
-	if seed == 0 {
-		seed = rand.Uint64()
-	}
-	t.Logf("to repeat: -seed %d -steps %d", seed, *stepsFlag)
-	random, redis := rand.New(rand.NewPCG(seed, 0)), oracle.Dial(t, oracle.StartRedis(t, "redis72"), 2)
+	random, redis := testseed.Random(t), oracle.Dial(t, oracle.StartRedis(t, "redis72"), 2)
 	users := Initial()
 	for range *stepsFlag {
 		allChannels := random.IntN(4) == 0

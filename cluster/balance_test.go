@@ -4,12 +4,12 @@ import (
 	"slices"
 	"testing"
 
-	"flotilla/raft/rafttest"
+	"flotilla/internal/testseed"
 	"flotilla/slots"
 )
 
 func TestSharingEvensOutWeight(t *testing.T) {
-	random := rafttest.Random(t)
+	random := testseed.Random(t)
 	for range 40 {
 		w := evenWorld(t, 2+random.IntN(10))
 		var weights [slots.Count]int64

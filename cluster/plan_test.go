@@ -10,8 +10,8 @@ import (
 	"strings"
 	"testing"
 
+	"flotilla/internal/testseed"
 	"flotilla/raft"
-	"flotilla/raft/rafttest"
 	"flotilla/slots"
 )
 
@@ -301,7 +301,7 @@ func (w *world) mourn() {
 }
 
 func TestAnyHistoryEndsEvenAndAtRest(t *testing.T) {
-	random := rafttest.Random(t)
+	random := testseed.Random(t)
 	for range *worlds {
 		w := newWorld(t, random, 1+random.IntN(7), random.IntN(2)*(2+random.IntN(3)), shape{
 			sharded: random.IntN(5) > 0, shardsPerNode: 1 + random.IntN(2), copies: []int{1, 2, 3, 3, 3, 5}[random.IntN(6)],

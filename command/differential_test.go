@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"flotilla/internal/oracle"
+	"flotilla/internal/testseed"
 )
 
 // TestAgainstRedis sends the same random commands to Flotilla and to Redis, and
@@ -35,7 +36,7 @@ func compareWithRedis(t *testing.T, addr string, proto int, families []*oracle.F
 	oracle.Must(t, redis, "FLUSHALL")
 	oracle.Must(t, subscriber, "PSUBSCRIBE", "__keyevent@*")
 
-	g := oracle.NewGenerator(chooseSeed(t), families...)
+	g := oracle.NewGenerator(testseed.Choose(t), families...)
 	var steps []oracle.Step
 	for range *stepsFlag {
 		step := g.Next()
@@ -91,7 +92,7 @@ func withoutExpiry(events []string) []string {
 // decimals and binary fractions whose last digit is hardest to choose.
 func TestScoresAreSpelledAsInRedis(t *testing.T) {
 	node, redis := newTestNode(t, 3), oracle.Dial(t, oracle.StartRedis(t, "redis72"), 3)
-	g := oracle.NewGenerator(chooseSeed(t))
+	g := oracle.NewGenerator(testseed.Choose(t))
 	for range *stepsFlag {
 		for _, score := range []float64{
 			math.Float64frombits(g.Uint64()),

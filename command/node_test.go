@@ -5,7 +5,6 @@ import (
 	"bytes"
 	"flag"
 	"fmt"
-	"math/rand/v2"
 	"sync"
 	"testing"
 	"time"
@@ -18,19 +17,8 @@ import (
 
 var (
 	rewriteFlag = flag.Bool("rewrite", false, "rewrite the transcripts and docs/commands.md instead of checking them")
-	seedFlag    = flag.Uint64("seed", 0, "the seed of the random tests; 0 chooses one")
 	stepsFlag   = flag.Int("steps", 3000, "how many commands each random test sends")
 )
-
-// chooseSeed returns the seed for a random test, and logs how to repeat it.
-func chooseSeed(t *testing.T) uint64 {
-	seed := *seedFlag
-	if seed == 0 {
-		seed = rand.Uint64()
-	}
-	t.Logf("to repeat: -seed %d -steps %d", seed, *stepsFlag)
-	return seed
-}
 
 // testNode is a keyspace that is driven as the server drives one. It is an oracle.Server.
 type testNode struct {

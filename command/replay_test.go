@@ -5,13 +5,14 @@ import (
 	"testing"
 
 	"flotilla/internal/oracle"
+	"flotilla/internal/testseed"
 )
 
 // TestCopiesMatchTheLeader runs random commands under a clock that leaps, and checks
 // that effects and snapshots both reproduce the outcome.
 func TestCopiesMatchTheLeader(t *testing.T) {
 	eachMix(t, oracle.Families(), func(t *testing.T, families []*oracle.Family) {
-		g := oracle.NewGenerator(chooseSeed(t), families...)
+		g := oracle.NewGenerator(testseed.Choose(t), families...)
 		leader, follower := newTestNode(t, 2), newTestNode(t, 2)
 		var steps []oracle.Step
 		for range *stepsFlag {

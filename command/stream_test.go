@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"flotilla/internal/oracle"
+	"flotilla/internal/testseed"
 	"flotilla/store"
 )
 
@@ -33,7 +34,7 @@ func groupStates(k *store.Keyspace) map[string]string {
 
 // The follower's clock is behind, and its nodes are of another size.
 func TestGroupsAreTheSameOnEveryCopy(t *testing.T) {
-	g := oracle.NewGenerator(chooseSeed(t), oracle.Streams)
+	g := oracle.NewGenerator(testseed.Choose(t), oracle.Streams)
 	leader, follower := newTestNode(t, 2), newTestNode(t, 2)
 	leader.Settings.StreamNodeEntries, follower.Settings.StreamNodeEntries, follower.NowUnixMs = 3, 5, 0
 	compare := func(other *testNode, steps []oracle.Step) {

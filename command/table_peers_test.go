@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"flotilla/internal/oracle"
+	"flotilla/internal/testseed"
 )
 
 // TestTableMatchesRedis checks that each row is described as Redis describes it. Redis
@@ -59,7 +60,7 @@ func withoutNotes(info oracle.Reply) oracle.Reply {
 
 func TestKeysMatchRedis(t *testing.T) {
 	node, redis := newTestNode(t, 3), oracle.Dial(t, oracle.StartRedis(t, "redis72"), 3)
-	g := oracle.NewGenerator(chooseSeed(t), oracle.Established()...)
+	g := oracle.NewGenerator(testseed.Choose(t), oracle.Established()...)
 	for range *stepsFlag {
 		step := g.Next()
 		if reply, _ := node.Do(step.Args...); reply.IsError() {

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"flotilla/internal/oracle"
+	"flotilla/internal/testseed"
 	"flotilla/resp"
 )
 
@@ -100,7 +101,7 @@ func TestNoKeyspaceHandlersNeedOnlyAReply(t *testing.T) {
 // TestHandlersSurviveAnyArguments calls every handler with words drawn at random from
 // its own syntax and from awkward values, on keys of every type.
 func TestHandlersSurviveAnyArguments(t *testing.T) {
-	g := oracle.NewGenerator(chooseSeed(t), oracle.Families()...)
+	g := oracle.NewGenerator(testseed.Choose(t), oracle.Families()...)
 	n := newTestNode(t, 2)
 	n.Settings.MaxBulkBytes = 1 << 20
 	awkward := []string{"", "0", "1", "1", "2", "-1", "*", "-", "+", "$", ">", "(1", "inf", "0-1", "a",

@@ -102,7 +102,7 @@ func rerunInside(t *testing.T, lab, tree string) {
 	self, err := os.Executable()
 	must(t, err)
 	cmd := exec.CommandContext(t.Context(), lab, "run", self, "-test.v")
-	for _, name := range []string{"test.run", "test.skip", "test.short"} {
+	for _, name := range []string{"test.run", "test.skip", "test.short", "seed"} {
 		cmd.Args = append(cmd.Args, "-"+name+"="+flag.Lookup(name).Value.String())
 	}
 	cmd.Env = append(os.Environ(), insideVariable+"="+t.Name(), treeVariable+"="+tree)

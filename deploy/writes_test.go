@@ -6,13 +6,13 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"math/rand/v2"
 	"testing"
 	"time"
 
 	"flotilla/cluster"
 	"flotilla/drill"
 	"flotilla/drill/load"
+	"flotilla/internal/testseed"
 )
 
 const operationsPerSecond = 200
@@ -69,7 +69,7 @@ func (d *deployment) hasStock(t *testing.T) {
 // direct, and some at the gateway. It checks all that they saw. After a failure, the rest would only time out.
 func (d *deployment) survives(t *testing.T, name string, nodes int, scenario func(*testing.T)) {
 	passed := t.Run(name, func(t *testing.T) {
-		seed := rand.Uint64()
+		seed := testseed.Choose(t)
 		direct, gateway := load.New(d.access, d.entries, seed), load.New(d.access, d.gateways, seed)
 		func() {
 			for _, clients := range []*load.Load{direct, gateway} {
@@ -92,7 +92,7 @@ func (d *deployment) survives(t *testing.T, name string, nodes int, scenario fun
 			t.Logf("%s: %d writes acknowledged, %d lost, %d uncertain; longest pause %v; errors: %s",
 				[]string{"direct", "gateway"}[i], result.Acknowledged, result.Lost, result.Uncertain, result.LongestPause, result.ErrorSummary())
 			if len(result.Failures) > 0 {
-				t.Errorf("with seed %d: %v\n%v", seed, result.Failures, result.Violations)
+				t.Errorf("%v\n%v", result.Failures, result.Violations)
 			}
 		}
 		d.hasStock(t)

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"flotilla/internal/oracle"
+	"flotilla/internal/testseed"
 )
 
 // connectionCommands are those that the server implements itself, among a few whose replies have no order to vary.
@@ -50,7 +51,7 @@ func TestAgainstRedis(t *testing.T) {
 		t.Run(run.name, func(t *testing.T) {
 			t.Parallel()
 			skipIfShort(t)
-			seed, redisAddr := chooseSeed(t), oracle.StartRedis(t, run.peer, "--hz", "500") // its timeouts end on a tick
+			seed, redisAddr := testseed.Choose(t), oracle.StartRedis(t, run.peer, "--hz", "500") // its timeouts end on a tick
 			f := start(t, singleShard)
 			for _, proto := range []int{2, 3} {
 				f.play(func(s *scene) {

@@ -10,6 +10,7 @@ import (
 
 	"flotilla/command"
 	"flotilla/internal/oracle"
+	"flotilla/internal/testseed"
 	"flotilla/localcluster"
 )
 
@@ -32,7 +33,7 @@ var acrossSlots = &oracle.Family{
 func TestTheGatewayOfAShardedClusterAgainstRedis(t *testing.T) {
 	t.Parallel()
 	skipIfShort(t)
-	seed, redisAddr := chooseSeed(t), oracle.StartRedis(t, "redis72")
+	seed, redisAddr := testseed.Choose(t), oracle.StartRedis(t, "redis72")
 	f := startGateways(t, sharded)
 	for i, families := range [][]*oracle.Family{oracle.Established(), {acrossSlots}} {
 		f.play(func(s *scene) {

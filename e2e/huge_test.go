@@ -15,22 +15,10 @@ import (
 
 	"flotilla/command"
 	"flotilla/internal/oracle"
+	"flotilla/internal/testseed"
 )
 
-var (
-	seedFlag  = flag.Uint64("seed", 0, "the seed of the random commands; 0 chooses one")
-	stepsFlag = flag.Int("steps", 2000, "how many random commands each run sends")
-)
-
-// chooseSeed returns the seed for a random test, and logs how to repeat it.
-func chooseSeed(t *testing.T) uint64 {
-	seed := *seedFlag
-	if seed == 0 {
-		seed = rand.Uint64()
-	}
-	t.Logf("to repeat: -seed %d -steps %d", seed, *stepsFlag)
-	return seed
-}
+var stepsFlag = flag.Int("steps", 2000, "how many random commands each run sends")
 
 func TestHugeRequestsAreRefusedOrBounded(t *testing.T) {
 	t.Parallel()
@@ -80,7 +68,7 @@ func TestHugeRequestsAreRefusedOrBounded(t *testing.T) {
 // by itself, in a transaction and from a script.
 func TestNoArgumentsEndANodeOrDivideItsCopies(t *testing.T) {
 	inShapes(t, replicated, func(t *testing.T, sh shape) {
-		f, random := start(t, sh), rand.New(rand.NewPCG(chooseSeed(t), 0))
+		f, random := start(t, sh), testseed.Random(t)
 		specs := slices.DeleteFunc(slices.Clone(command.All()), func(spec *command.Spec) bool {
 			return strings.HasPrefix(spec.Name, "flotilla|") || slices.Contains([]string{
 				"shutdown", "debug", "client|pause", "client|kill", "cluster|failover",

@@ -14,6 +14,7 @@ import (
 	"testing"
 
 	"flotilla/internal/oracle"
+	"flotilla/internal/testseed"
 	"flotilla/localcluster"
 	"flotilla/store"
 )
@@ -112,7 +113,7 @@ func TestAChainThroughFlotillaKeepsEverything(t *testing.T) {
 			if isNewer {
 				families = oracle.Families()
 			}
-			g := oracle.NewGenerator(chooseSeed(t), families...)
+			g := oracle.NewGenerator(testseed.Choose(t), families...)
 			write := func(node *localcluster.Node, marker string) {
 				c := oracle.Dial(t, node.Addr, 2)
 				for range *stepsFlag / 4 {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"net"
 	"slices"
 	"strings"
@@ -16,6 +15,7 @@ import (
 	"github.com/redis/rueidis"
 
 	"flotilla/internal/oracle"
+	"flotilla/internal/testseed"
 	"flotilla/localcluster"
 )
 
@@ -165,7 +165,7 @@ func TestSentinelClientsFollowTheLeader(t *testing.T) {
 
 	// Everything restarts, in any order.
 	f.Kill()
-	for _, i := range rand.New(rand.NewPCG(chooseSeed(t), 0)).Perm(len(f.Nodes)) {
+	for _, i := range testseed.Random(t).Perm(len(f.Nodes)) {
 		must(t, f.Nodes[i].Start())
 		must(t, f.Nodes[i].WaitServing(ctx))
 	}

@@ -2,16 +2,11 @@ package geo
 
 import (
 	"math"
-	"math/rand/v2"
 	"strconv"
 	"testing"
-)
 
-func seeded(t *testing.T) *rand.Rand {
-	seed := rand.Uint64()
-	t.Logf("seed %d", seed)
-	return rand.New(rand.NewPCG(seed, 0))
-}
+	"flotilla/internal/testseed"
+)
 
 // The expected values are Redis's replies.
 func TestRedisDigits(t *testing.T) {
@@ -45,7 +40,7 @@ func TestAnyScoreIsAValidPoint(t *testing.T) {
 }
 
 func TestTrigonometryAgreesWithPackageMath(t *testing.T) {
-	random := seeded(t)
+	random := testseed.Random(t)
 	for range 100_000 {
 		x := (2*random.Float64() - 1) * math.Pi
 		y := random.Float64() * 0.999
@@ -56,7 +51,7 @@ func TestTrigonometryAgreesWithPackageMath(t *testing.T) {
 }
 
 func TestScoreRangesHoldEachPointOnce(t *testing.T) {
-	random := seeded(t)
+	random := testseed.Random(t)
 	between := func(limit float64) float64 { return (2*random.Float64() - 1) * limit }
 	for range 20_000 {
 		km := math.Pow(10, between(3)-0.5)
@@ -80,7 +75,7 @@ func TestScoreRangesHoldEachPointOnce(t *testing.T) {
 }
 
 func TestChordAgreesWithDistance(t *testing.T) {
-	random := seeded(t)
+	random := testseed.Random(t)
 	for range 100_000 {
 		score := random.Uint64N(1 << 52)
 		a, b := FromScore(float64(score)), FromScore(float64(score^random.Uint64N(1<<52)>>random.IntN(52)))

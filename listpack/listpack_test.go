@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strconv"
 	"testing"
+
+	"flotilla/internal/testseed"
 )
 
 func randomText(rng *rand.Rand) []byte {
@@ -17,9 +19,7 @@ func randomText(rng *rand.Rand) []byte {
 }
 
 func TestSpliceAgainstSlice(t *testing.T) {
-	seed := rand.Uint64()
-	t.Logf("seed %d", seed)
-	rng := rand.New(rand.NewPCG(seed, 0))
+	rng := testseed.Random(t)
 	pack, model := New(nil), [][]byte{}
 	for range 2000 {
 		from := rng.IntN(len(model) + 1)

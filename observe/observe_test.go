@@ -2,21 +2,16 @@ package observe
 
 import (
 	"fmt"
-	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
 	"time"
+
+	"flotilla/internal/testseed"
 )
 
-func seeded(t *testing.T) *rand.Rand {
-	seed := rand.Uint64()
-	t.Logf("seed %d", seed)
-	return rand.New(rand.NewPCG(seed, 0))
-}
-
 func TestPercentilesAreCloseAndNeverLow(t *testing.T) {
-	random := seeded(t)
+	random := testseed.Random(t)
 	var h Histogram
 	var times []time.Duration
 	for range 1000 {
@@ -92,7 +87,7 @@ func TestLatencyKeepsTheWorstOfEachSecond(t *testing.T) {
 func TestHotKeysStandOutFromAnyCrowd(t *testing.T) {
 	const threshold, hotRate, seconds = 500, 2000, 3
 	for _, crowdRate := range []int{0, 20_000, 2_000_000} {
-		random, now := seeded(t), time.Unix(1e9, 0)
+		random, now := testseed.Random(t), time.Unix(1e9, 0)
 		var h HotKeys
 		hot, total := random.Uint64(), hotRate+crowdRate
 		for range seconds * total {

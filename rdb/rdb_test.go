@@ -6,13 +6,13 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"math/rand/v2"
 	"strconv"
 	"strings"
 	"sync"
 	"testing"
 	"testing/iotest"
 
+	"flotilla/internal/testseed"
 	"flotilla/store"
 )
 
@@ -109,9 +109,7 @@ func TestFileRoundTrip(t *testing.T) {
 }
 
 func TestSaveWhileAnotherGoroutineWrites(t *testing.T) {
-	seed := rand.Uint64()
-	t.Logf("seed %d", seed)
-	random, k := rand.New(rand.NewPCG(seed, 0)), sampleKeyspace(t, 600)
+	random, k := testseed.Random(t), sampleKeyspace(t, 600)
 	write := func() {
 		n := random.IntN(30000)
 		list := store.List{Entry: *entryNamed(k, 1, "list1")}

@@ -7,12 +7,11 @@ import (
 	"math/rand/v2"
 	"regexp"
 	"testing"
+
+	"flotilla/internal/testseed"
 )
 
-var (
-	seedFlag     = flag.Uint64("seed", 0, "seed of the random programs; 0 picks one")
-	programsFlag = flag.Int("programs", 2000, "random programs of each grammar")
-)
+var programsFlag = flag.Int("programs", 2000, "random programs of each grammar")
 
 // A grammar maps a name to its alternatives, in which <name> is expanded. Only
 // the first few alternatives of a name are used once the nesting is deep, so they must not recurse.
@@ -99,12 +98,7 @@ var libraries = grammar{
 }
 
 func TestRandomProgramsAgainstRedis(t *testing.T) {
-	seed := *seedFlag
-	if seed == 0 {
-		seed = rand.Uint64()
-	}
-	t.Logf("-seed %d", seed)
-	random, redis, n := rand.New(rand.NewPCG(seed, 0)), startRedis(t, 2), newNode(t, 2)
+	random, redis, n := testseed.Random(t), startRedis(t, 2), newNode(t, 2)
 	for _, g := range []grammar{statements, libraries} {
 		for i, failures := 0, 0; i < *programsFlag && failures < 5; i++ {
 			c := corpusCase{source: g.expand(random, "<program>", 0), isScript: true}

@@ -4,14 +4,13 @@ import (
 	"fmt"
 	"maps"
 	"math"
-	"math/rand/v2"
 	"testing"
+
+	"flotilla/internal/testseed"
 )
 
 func TestBiggestAndTotalTTLFollowEveryChange(t *testing.T) {
-	seed := rand.Uint64()
-	t.Logf("seed %d", seed)
-	random, k := rand.New(rand.NewPCG(seed, 0)), New(1)
+	random, k := testseed.Random(t), New(1)
 	defer k.Close()
 	const nowUnixMs, limitBytes = 1 << 40, 10 << 10
 	db, text := k.DB(0), make([]byte, 4*limitBytes)

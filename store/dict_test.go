@@ -8,6 +8,8 @@ import (
 	"strings"
 	"sync"
 	"testing"
+
+	"flotilla/internal/testseed"
 )
 
 func checkDict(t *testing.T, d *dict, want map[string]string) {
@@ -32,9 +34,7 @@ func checkDict(t *testing.T, d *dict, want map[string]string) {
 }
 
 func TestDictMatchesModel(t *testing.T) {
-	seed := rand.Uint64()
-	t.Logf("seed %d", seed)
-	random := rand.New(rand.NewPCG(seed, 0))
+	random := testseed.Random(t)
 	d, model := newDict(), map[string]string{}
 	var readers sync.WaitGroup
 	for step := range 120_000 {

@@ -2,12 +2,12 @@ package store
 
 import (
 	"maps"
-	"math/rand/v2"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
 
+	"flotilla/internal/testseed"
 	"flotilla/listpack"
 )
 
@@ -47,9 +47,7 @@ func checkHash(t *testing.T, h *Hash, want map[string]modelField, order []string
 }
 
 func TestHashMatchesModel(t *testing.T) {
-	seed := rand.Uint64()
-	t.Logf("seed %d", seed)
-	random := rand.New(rand.NewPCG(seed, 0))
+	random := testseed.Random(t)
 	keyspace := New(1)
 	defer keyspace.Close()
 	h, clone := Hash{keyspace.DB(0).Find(MakeKey([]byte("h")))}, Hash{keyspace.DB(0).Find(MakeKey([]byte("clone")))}

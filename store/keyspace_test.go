@@ -3,7 +3,6 @@ package store
 import (
 	"bytes"
 	"errors"
-	"flag"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -11,19 +10,9 @@ import (
 	"strings"
 	"testing"
 
+	"flotilla/internal/testseed"
 	"flotilla/slots"
 )
-
-var seedFlag = flag.Uint64("seed", 0, "seed of the random tests; 0 picks one")
-
-func seededRandom(t *testing.T) *rand.Rand {
-	seed := *seedFlag
-	if seed == 0 {
-		seed = rand.Uint64()
-	}
-	t.Logf("rerun with -seed %d", seed)
-	return rand.New(rand.NewPCG(seed, 0))
-}
 
 func openKeyspace(t testing.TB, databases int) *Keyspace {
 	k := New(databases)
@@ -263,7 +252,7 @@ func (m *keyspaceModel) checkTotals() {
 func TestKeyspaceAgainstMaps(t *testing.T) {
 	for _, names := range []int{20, 8000} {
 		t.Run(fmt.Sprint(names, " names"), func(t *testing.T) {
-			m := &keyspaceModel{T: t, random: seededRandom(t), names: names, k: openKeyspace(t, 2), dbs: []map[string]keyState{{}, {}}}
+			m := &keyspaceModel{T: t, random: testseed.Random(t), names: names, k: openKeyspace(t, 2), dbs: []map[string]keyState{{}, {}}}
 			for range 100000 {
 				m.changeKey()
 				if m.random.IntN(names/2) == 0 {
@@ -295,7 +284,7 @@ func TestKeyspaceAgainstMaps(t *testing.T) {
 }
 
 func TestScanWhileTablesResize(t *testing.T) {
-	random := seededRandom(t)
+	random := testseed.Random(t)
 	for _, prefix := range []string{"", "{crowded}"} {
 		db := openKeyspace(t, 1).DB(0)
 		unseen := map[string]bool{}
@@ -328,7 +317,7 @@ func TestScanWhileTablesResize(t *testing.T) {
 }
 
 func TestScanAtRest(t *testing.T) {
-	random, db := seededRandom(t), openKeyspace(t, 1).DB(0)
+	random, db := testseed.Random(t), openKeyspace(t, 1).DB(0)
 	for i := range 6000 {
 		entryNamed(db, fmt.Sprintf("{%d}%d", max(i, 5000), i)).SetString(nil, NoExpiry)
 	}
@@ -412,7 +401,7 @@ func TestCompactionKeepsKeysAndReturnsSlabs(t *testing.T) {
 }
 
 func TestRewritingExpiryKeepsOneTimer(t *testing.T) {
-	random, db := seededRandom(t), openKeyspace(t, 1).DB(0)
+	random, db := testseed.Random(t), openKeyspace(t, 1).DB(0)
 	for range 10000 {
 		entryNamed(db, "key").SetString(make([]byte, random.IntN(100)), 1+random.Int64N(1000))
 	}

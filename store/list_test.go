@@ -9,6 +9,7 @@ import (
 	"testing"
 	"unsafe"
 
+	"flotilla/internal/testseed"
 	"flotilla/listpack"
 )
 
@@ -50,7 +51,7 @@ func randomElement(random *rand.Rand) string {
 }
 
 func TestListAgainstSlice(t *testing.T) {
-	random, db := seededRandom(t), openKeyspace(t, 1).DB(0)
+	random, db := testseed.Random(t), openKeyspace(t, 1).DB(0)
 	l, clone := &List{*entryNamed(db, "list")}, &List{*entryNamed(db, "clone")}
 	var model, cloneModel []string
 	for step := range 30000 {

@@ -2,11 +2,11 @@ package store
 
 import (
 	"maps"
-	"math/rand/v2"
 	"slices"
 	"strconv"
 	"testing"
 
+	"flotilla/internal/testseed"
 	"flotilla/listpack"
 )
 
@@ -27,9 +27,7 @@ func checkSet(t *testing.T, s *Set, want map[string]bool) {
 }
 
 func TestSetMatchesModel(t *testing.T) {
-	seed := rand.Uint64()
-	t.Logf("seed %d", seed)
-	random := rand.New(rand.NewPCG(seed, 0))
+	random := testseed.Random(t)
 	keyspace := New(1)
 	defer keyspace.Close()
 	s, clone := Set{keyspace.DB(0).Find(MakeKey([]byte("s")))}, Set{keyspace.DB(0).Find(MakeKey([]byte("clone")))}

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"flotilla/internal/testseed"
 	"flotilla/listpack"
 )
 
@@ -95,9 +96,7 @@ func stepSortedSet(t *testing.T, random *rand.Rand, z *SortedSet, model []scored
 }
 
 func TestSortedSetAgainstModel(t *testing.T) {
-	seed := rand.Uint64()
-	t.Logf("seed %d", seed)
-	random := rand.New(rand.NewPCG(seed, 0))
+	random := testseed.Random(t)
 	for _, members := range []int{4, 100, 2000} {
 		k := New(1)
 		z, frozen := &SortedSet{k.DB(0).Find(MakeKey([]byte("a")))}, &SortedSet{k.DB(0).Find(MakeKey([]byte("b")))}

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"testing"
 
+	"flotilla/internal/testseed"
 	"flotilla/listpack"
 )
 
@@ -150,9 +151,7 @@ func (m *streamModel) step(t *testing.T, random *rand.Rand) {
 }
 
 func TestStreamAgainstModel(t *testing.T) {
-	seed := rand.Uint64()
-	t.Logf("seed %d", seed)
-	random := rand.New(rand.NewPCG(seed, 0))
+	random := testseed.Random(t)
 	var readers sync.WaitGroup
 	defer readers.Wait()
 

@@ -5,13 +5,9 @@ import (
 	"math/big"
 	"math/rand/v2"
 	"testing"
-)
 
-func newRandom(t *testing.T) *rand.Rand {
-	seed := rand.Uint64()
-	t.Logf("seed %d", seed)
-	return rand.New(rand.NewPCG(seed, 0))
-}
+	"flotilla/internal/testseed"
+)
 
 // randomBits has long stretches of equal bits, which the word-wise loops skip.
 func randomBits(random *rand.Rand, size int) []byte {
@@ -30,7 +26,7 @@ func bit(data []byte, at int64) int64 {
 }
 
 func TestCountAndFind(t *testing.T) {
-	random := newRandom(t)
+	random := testseed.Random(t)
 	for range 5000 {
 		data := randomBits(random, 1+random.IntN(100))
 		to := random.Int64N(int64(8*len(data)) + 1)
@@ -47,7 +43,7 @@ func TestCountAndFind(t *testing.T) {
 }
 
 func TestLogic(t *testing.T) {
-	random := newRandom(t)
+	random := testseed.Random(t)
 	for range 500 {
 		a := randomBits(random, 1+random.IntN(40))
 		b := randomBits(random, 1+random.IntN(len(a)))
@@ -65,7 +61,7 @@ func TestLogic(t *testing.T) {
 }
 
 func TestFields(t *testing.T) {
-	random := newRandom(t)
+	random := testseed.Random(t)
 	for range 20_000 {
 		field := Field{Offset: random.Int64N(20), Width: 1 + random.IntN(64)}
 		field.Signed = field.Width == 64 || random.IntN(2) == 0

@@ -1,14 +1,14 @@
 package hll
 
 import (
-	"math/rand/v2"
 	"testing"
+
+	"flotilla/internal/testseed"
 )
 
 func TestSelfTest(t *testing.T) {
-	seed := rand.Uint64()
-	if err := SelfTest(seed); err != nil {
-		t.Errorf("seed %d: %v", seed, err)
+	if err := SelfTest(testseed.Choose(t)); err != nil {
+		t.Error(err)
 	}
 }
 

@@ -4,11 +4,12 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
-	"math/rand/v2"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
+
+	"flotilla/internal/testseed"
 )
 
 type item struct {
@@ -66,9 +67,7 @@ func (s *subject) check(t *testing.T) {
 }
 
 func TestAgainstSortedSlice(t *testing.T) {
-	seed := rand.Uint64()
-	t.Logf("seed %d", seed)
-	random := rand.New(rand.NewPCG(seed, 0))
+	random := testseed.Random(t)
 	var readers sync.WaitGroup
 	defer readers.Wait()
 
