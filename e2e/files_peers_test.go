@@ -20,40 +20,13 @@ import (
 	"flotilla/rdb"
 )
 
-// contentsOf describes all that a file must keep, by key, in words that every server uses alike.
+// contentsOf describes all that a file must keep, by key.
 func contentsOf(t *testing.T, c *oracle.Conn) map[string]string {
-	ask := func(args ...string) oracle.Reply { return oracle.Must(t, c, args...) }
-	sorted := func(r oracle.Reply) []string { return slices.Sorted(slices.Values(r.Texts())) }
-	contents := map[string]string{"functions": fmt.Sprint(sorted(ask("FUNCTION", "LIST", "WITHCODE")))}
-	for db := range 16 {
-		ask("SELECT", fmt.Sprint(db))
-		for _, key := range ask("KEYS", "*").Texts() {
-			kind := ask("TYPE", key).Text
-			words := []string{kind, ask("PEXPIRETIME", key).Text}
-			switch kind {
-			case "string":
-				words = append(words, ask("GET", key).Text)
-			case "list":
-				words = append(words, ask("LRANGE", key, "0", "-1").Texts()...)
-			case "set":
-				words = append(words, sorted(ask("SMEMBERS", key))...)
-			case "zset":
-				words = append(words, ask("ZRANGE", key, "0", "-1", "WITHSCORES").Texts()...)
-			case "hash":
-				fields := sorted(ask("HKEYS", key))
-				words = slices.Concat(words, fields, ask(slices.Concat([]string{"HMGET", key}, fields)...).Texts())
-				times, _ := c.Do(slices.Concat([]string{"HPEXPIRETIME", key, "FIELDS", fmt.Sprint(len(fields))}, fields)...)
-				for i, time := range times.Elements { // none from Redis 7.2
-					if time.Text != "-1" {
-						words = append(words, fields[i], time.Text)
-					}
-				}
-			case "stream":
-				words = append(words, streamFacts(ask("XINFO", "STREAM", key, "FULL", "COUNT", "0"))...)
-			}
-			contents[fmt.Sprintf("%d %q", db, key)] = fmt.Sprintf("%q", words)
-		}
-	}
+	t.Helper()
+	contents, err := describeKeys(c, func(ask asker, key string) []string {
+		return streamFacts(ask("XINFO", "STREAM", key, "FULL", "COUNT", "0"))
+	})
+	must(t, err)
 	return contents
 }
 

@@ -9,14 +9,12 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 
 	"flotilla/internal/oracle"
 	"flotilla/internal/testseed"
 	"flotilla/localcluster"
-	"flotilla/store"
 )
 
 func startPeer(t *testing.T, peer localcluster.Peer, flags ...string) *localcluster.Node {
@@ -35,64 +33,28 @@ func startPeer(t *testing.T, peer localcluster.Peer, flags ...string) *localclus
 	return server.Nodes[0]
 }
 
-// describeKeys returns all that replication must keep, by key, in words that every server uses alike.
-func describeKeys(c *oracle.Conn, hasFieldExpiry bool) (keys map[string]string, err error) {
-	ask := func(args ...string) oracle.Reply {
-		reply, failure := c.Do(args...)
-		if failure == nil && reply.IsError() {
-			failure = errors.New(reply.Text)
-		}
-		err = errors.Join(err, failure)
-		return reply
-	}
-	keys = map[string]string{"functions": fmt.Sprint(len(ask("FUNCTION", "LIST").Elements))}
-	for db := range 16 {
-		ask("SELECT", fmt.Sprint(db))
-		for _, name := range ask("KEYS", "*").Elements {
-			key := name.Text
-			kind := ask("TYPE", key).Text
-			words := []string{kind, ask("PEXPIRETIME", key).Text}
-			switch kind {
-			case "string":
-				words = append(words, ask("GET", key).Text)
-			case "list":
-				words = append(words, ask("LRANGE", key, "0", "-1").Texts()...)
-			case "set":
-				words = append(words, slices.Sorted(slices.Values(ask("SMEMBERS", key).Texts()))...)
-			case "zset":
-				words = append(words, ask("ZRANGE", key, "0", "-1", "WITHSCORES").Texts()...)
-			case "hash":
-				for _, field := range slices.Sorted(slices.Values(ask("HKEYS", key).Texts())) {
-					if words = append(words, field, ask("HGET", key, field).Text); hasFieldExpiry {
-						atUnixMs, _ := strconv.ParseInt(strings.Join(ask("HPEXPIRETIME", key, "FIELDS", "1", field).Texts(), ""), 10, 64)
-						words = append(words, fmt.Sprint(min(atUnixMs, store.MaxFieldExpiryUnixMs))) // only Valkey goes further
-					}
-				}
-			case "stream":
-				words = append(words, ask("XRANGE", key, "-", "+").Texts()...)
-				for _, group := range ask("XINFO", "GROUPS", key).Elements {
-					// Its name, pending entries and last id. Redis does not tell replicas of a consumer that was given nothing.
-					words = append(words, slices.Delete(group.Texts()[:8], 2, 4)...)
-					for _, pending := range ask("XPENDING", key, group.Elements[1].Text, "-", "+", "10000").Elements {
-						words = append(words, slices.Delete(pending.Texts(), 2, 3)...) // but for its idle time
-					}
-				}
-			}
-			keys[fmt.Sprintf("%d %q", db, key)] = fmt.Sprintf("%q", words)
+// replicatedStream describes all of a stream that replication must keep.
+func replicatedStream(ask asker, key string) []string {
+	words := ask("XRANGE", key, "-", "+").Texts()
+	for _, group := range ask("XINFO", "GROUPS", key).Elements {
+		// Its name, pending entries and last id. Redis does not tell replicas of a consumer that was given nothing.
+		words = append(words, slices.Delete(group.Texts()[:8], 2, 4)...)
+		for _, pending := range ask("XPENDING", key, group.Elements[1].Text, "-", "+", "10000").Elements {
+			words = append(words, slices.Delete(pending.Texts(), 2, 3)...) // but for its idle time
 		}
 	}
-	return keys, err
+	return words
 }
 
 // hasCaughtUp waits until a server has the data of another, which takes no writes meanwhile.
-func hasCaughtUp(t *testing.T, replica, primary *localcluster.Node, hasFieldExpiry bool) {
+func hasCaughtUp(t *testing.T, replica, primary *localcluster.Node) {
 	t.Helper()
 	behind, ahead := oracle.Dial(t, replica.Addr, 2), oracle.Dial(t, primary.Addr, 2)
 	eventually(t, replica.Addr+" to catch up with "+primary.Addr, func(context.Context) error {
 		_, _ = behind.Do("READONLY") // Flotilla's followers need it
 		_, _ = ahead.Do("READONLY")
-		got, gotErr := describeKeys(behind, hasFieldExpiry)
-		want, err := describeKeys(ahead, hasFieldExpiry)
+		got, gotErr := describeKeys(behind, replicatedStream)
+		want, err := describeKeys(ahead, replicatedStream)
 		for key := range want {
 			if got[key] != want[key] {
 				return fmt.Errorf("%s is\n%.2000s, not\n%.2000s", key, got[key], want[key])
@@ -138,8 +100,8 @@ func TestAChainThroughFlotillaKeepsEverything(t *testing.T) {
 			first, last, f := startPeer(t, peer, "--repl-backlog-size", "64mb"), startPeer(t, peer), start(t, singleShard)
 			agree := func(head *localcluster.Node) {
 				t.Helper()
-				hasCaughtUp(t, f.leader(0), head, isNewer)
-				hasCaughtUp(t, last, head, isNewer)
+				hasCaughtUp(t, f.leader(0), head)
+				hasCaughtUp(t, last, head)
 			}
 
 			write(first, "early")
@@ -195,7 +157,7 @@ func TestRedisAsAReplicaAndAsATool(t *testing.T) {
 	}
 
 	replica := startPeer(t, localcluster.Redis72, "--appendonly", "yes", "--appendfsync", "always", "--replicaof", "127.0.0.1", fmt.Sprint(node.Port))
-	hasCaughtUp(t, replica, node, false)
+	hasCaughtUp(t, replica, node)
 	f.play(func(s *scene) {
 		c := s.dial(node, 2)
 		c.send("SET k 1").send("WAIT 1 0").gets("+OK", ":1")
@@ -208,7 +170,7 @@ func TestRedisAsAReplicaAndAsATool(t *testing.T) {
 		s.awaitInfo(node, "connected_slaves", 0)
 		replica.Resume()
 	})
-	hasCaughtUp(t, replica, node, false)
+	hasCaughtUp(t, replica, node)
 }
 
 func TestAChainOverTLSWithUsers(t *testing.T) {
@@ -224,7 +186,7 @@ func TestAChainOverTLSWithUsers(t *testing.T) {
 	must(t, errors.Join(first.Do(patiently(t), copier...).Err(), first.Do(patiently(t), "SET", "large", strings.Repeat("x", 1<<20)).Err()))
 
 	f.do("REPLICAOF", "127.0.0.1", port)
-	hasCaughtUp(t, node, first, false)
+	hasCaughtUp(t, node, first)
 	f.do(copier[:5]...)
 	_, nodePort, _ := strings.Cut(node.AddrOf("tls-port"), ":")
 	must(t, last.Do(patiently(t), "REPLICAOF", "127.0.0.1", nodePort).Err())
@@ -232,7 +194,7 @@ func TestAChainOverTLSWithUsers(t *testing.T) {
 		return expect(strings.Contains(logOf(last), "NOPERM"), "%s", last.LogTail(3))
 	})
 	f.do(copier...)
-	hasCaughtUp(t, last, first, false)
+	hasCaughtUp(t, last, first)
 	must(t, first.Do(patiently(t), "APPEND", "large", strings.Repeat("y", 1<<20)).Err())
-	hasCaughtUp(t, last, first, false)
+	hasCaughtUp(t, last, first)
 }
