@@ -1,7 +1,9 @@
 package poll
 
 import (
+	"fmt"
 	"iter"
+	"runtime/debug"
 	"sync/atomic"
 )
 
@@ -36,6 +38,11 @@ type coroutine struct {
 func newCoroutine(l *loop, serve func()) *coroutine {
 	c := &coroutine{loop: l}
 	c.next, _ = iter.Pull(func(yield func(pause) bool) {
+		defer func() { // iter.Pull raises a panic again in the resumer, where its stack is gone
+			if cause := recover(); cause != nil {
+				panic(fmt.Sprintf("%v\n\n%s", cause, debug.Stack()))
+			}
+		}()
 		c.yield = yield
 		serve()
 	})

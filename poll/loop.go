@@ -13,6 +13,8 @@ const (
 	watchEvery = 2 * time.Millisecond
 	// A loop with a longer round than this is behind, and gives half of it to the spare.
 	crowdedTurns = 64
+	// After this many turns a loop lets Go's scheduler have its processor, or other goroutines would wait to preempt it.
+	turnsPerSlice = 512
 )
 
 // loops last as long as the process. There is one for each processor, but the last is a spare without sockets, which
@@ -26,6 +28,9 @@ var loops = sync.OnceValue(func() (all []*loop) {
 	}
 	return all
 })
+
+// Files returns how many descriptors the loops may keep open for themselves.
+func Files() int { return 2 * runtime.GOMAXPROCS(0) }
 
 var connections atomic.Uint64
 
@@ -57,9 +62,10 @@ type loop struct {
 	isAsleep bool
 
 	// The runner's.
-	round    []*coroutine
-	next     int
-	patience patience
+	round      []*coroutine
+	next       int
+	patience   patience
+	turnsAwake int
 
 	turns      atomic.Uint64 // odd during one
 	leftBehind atomic.Int32  // former runners that are still in their turns
@@ -147,6 +153,9 @@ func (l *loop) run() {
 
 // gather waits until there is a round to run.
 func (l *loop) gather() {
+	if l.turnsAwake += len(l.round); l.turnsAwake >= turnsPerSlice && !l.sleep() {
+		runtime.Gosched()
+	}
 	for !l.fillRound() {
 		if l.patience.staysAwake(now) {
 			giveWay()
@@ -174,7 +183,9 @@ func (l *loop) fillRound() (hasTurns bool) {
 	return len(l.round) > 0
 }
 
-func (l *loop) sleep() {
+// sleep ends at once if a socket has input, but only after Go's poller has been asked for its own events.
+func (l *loop) sleep() (hasSlept bool) {
+	l.turnsAwake = 0
 	l.mu.Lock()
 	maySleep := len(l.woken) == 0
 	l.isAsleep = maySleep
@@ -182,6 +193,7 @@ func (l *loop) sleep() {
 	if maySleep {
 		l.poller.sleep()
 	}
+	return maySleep
 }
 
 func (l *loop) keepsUp() bool {

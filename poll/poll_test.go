@@ -3,10 +3,12 @@ package poll
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"os"
 	"runtime"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -255,6 +257,15 @@ func TestDeadlinesAndCloseEndWaits(t *testing.T) {
 			t.Fatalf("a wait across Close gave %v", err)
 		}
 	}
+}
+
+func TestAPanicKeepsItsStack(t *testing.T) {
+	defer func() {
+		if report := fmt.Sprint(recover()); !strings.Contains(report, "poll.echo") {
+			t.Errorf("it was reported as %s", report)
+		}
+	}()
+	newCoroutine(nil, func() { echo(nil) }).resume(false)
 }
 
 func TestPatienceIsBoundedByWork(t *testing.T) {

@@ -36,7 +36,7 @@ func (c *conn) block(slot slots.Slot, wait *command.Wait, deadline time.Time) *c
 	c.sleep(deadline)
 	served := local.Unblock(waiter)
 	unblocked := c.endBlocking()
-	if c.forwards() && errors.Is(served.Ticket.Wait(), shard.ErrLost) {
+	if c.forwards() && errors.Is(c.waitFor(served.Ticket), shard.ErrLost) {
 		served.Reply = nil // the next leader still has the element
 	}
 

@@ -122,6 +122,10 @@ func (c *conn) serve() {
 		for more := true; more && !c.closed; {
 			more = c.handleBatch()
 		}
+		if c.meter.wasLong {
+			c.meter.wasLong = false
+			c.socket.StepAside() // too late for that command, but a client with many is moved off the loop
+		}
 		c.flush(c.downstream != nil)
 	}
 	if c.downstream != nil {

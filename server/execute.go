@@ -272,6 +272,14 @@ func (c *conn) noteTickets(local *shard.Shard, first int, ticket, written *shard
 	}
 }
 
+// waitFor is Ticket.Wait, without holding up the other connections of a loop.
+func (c *conn) waitFor(t *shard.Ticket) error {
+	if t != nil {
+		c.socket.Await(t.Done())
+	}
+	return t.Wait()
+}
+
 func hasFailed(t *shard.Ticket) bool { return t != nil && t.IsSettled() && t.Wait() != nil }
 
 // settle waits until the replies so far may be sent, and replaces those that may not.
@@ -288,11 +296,9 @@ func (c *conn) settle() {
 	}
 	var waited *shard.Ticket
 	for i := range c.pending {
-		if c.pending[i].ticket == waited {
+		if ticket := c.pending[i].ticket; ticket == waited {
 			continue
-		}
-		waited = c.pending[i].ticket
-		if c.socket.Await(waited.Done()); waited.Wait() == nil {
+		} else if waited = ticket; c.waitFor(ticket) == nil {
 			continue
 		}
 		if c.forwards() {

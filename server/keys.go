@@ -43,7 +43,7 @@ func (c *conn) listKeys(r *command.Request) {
 		}
 	}
 	c.reply.EndArray(start, walk.listed)
-	if slices.ContainsFunc(walk.tickets, func(t *shard.Ticket) bool { return t.Wait() != nil }) {
+	if slices.ContainsFunc(walk.tickets, func(t *shard.Ticket) bool { return c.waitFor(t) != nil }) {
 		c.reply.Buf = c.reply.Buf[:c.replyStart]
 		c.turnAway(c.wordRefusal(errStalled, false))
 	}

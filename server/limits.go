@@ -10,6 +10,7 @@ import (
 
 	"flotilla/cluster"
 	"flotilla/config"
+	"flotilla/poll"
 	"flotilla/resp"
 )
 
@@ -27,7 +28,7 @@ func clientLimit(c *config.Config) int {
 	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files) != nil {
 		return c.MaxClients
 	}
-	return int(min(uint64(c.MaxClients), files.Cur-min(reservedFiles, files.Cur/2)))
+	return int(min(uint64(c.MaxClients), files.Cur-min(uint64(reservedFiles+poll.Files()), files.Cur/2)))
 }
 
 var defaultOutputBudget = sync.OnceValue(func() int64 {

@@ -22,6 +22,8 @@ const (
 	// Below this slowlog-log-slower-than, no command is light.
 	minSampledThreshold = time.Millisecond
 	vigilantCommands    = 4096
+	// longCommand is what other connections should not have to wait for.
+	longCommand = 100 * time.Microsecond
 )
 
 // isLight is indexed by Spec.ID.
@@ -45,6 +47,7 @@ type meter struct {
 	untimed      int // commands since mark that were not, all in the open run
 	untilSample  int
 	vigilance    int    // commands still to be timed after a stall
+	wasLong      bool   // a command since the last flush
 	scriptError  string // the code of the last error in the running script
 }
 
@@ -136,6 +139,7 @@ func (s *settings) isSlow(took time.Duration) bool {
 
 func (c *conn) countTimed(r *command.Request, took time.Duration, weight int) {
 	c.meter.tally.CountTimed(r.Spec.ID, took, weight)
+	c.meter.wasLong = c.meter.wasLong || took >= longCommand
 	if took >= time.Millisecond {
 		event := observe.SlowCommand
 		if r.Spec.Flags&command.Fast != 0 {
