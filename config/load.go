@@ -182,7 +182,7 @@ func (l *loader) include(words []string) error {
 
 // foreignVariable matches what is not meant for the server: the tests' own variables, the subcommands' passwords,
 // and those that Kubernetes sets for every service whose name begins with "flotilla".
-var foreignVariable = regexp.MustCompile(`^FLOTILLA_(TEST_|(SOURCE_)?PASSWORD=|(\w+_)?(` +
+var foreignVariable = regexp.MustCompile(`^FLOTILLA_(TEST_|(SOURCE_|SENTINEL_)?PASSWORD=|(\w+_)?(` +
 	`SERVICE_(HOST|PORT(_\w+)?)=|PORT=(tcp|udp|sctp)://|PORT_\d+_(TCP|UDP|SCTP)(_PROTO|_PORT|_ADDR)?=))`)
 
 func (l *loader) readVariables(environ []string) error {

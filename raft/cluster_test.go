@@ -16,6 +16,7 @@ import (
 	"go.uber.org/zap"
 
 	"flotilla/disk/disktest"
+	"flotilla/internal/testseed"
 	"flotilla/raft/rafttest"
 )
 
@@ -97,7 +98,7 @@ type cluster struct {
 
 func newCluster(t *testing.T, founders ...CopyID) *cluster {
 	t.Parallel()
-	c := &cluster{t: t, random: rafttest.Random(t), running: map[CopyID]*testCopy{}}
+	c := &cluster{t: t, random: testseed.Random(t), running: map[CopyID]*testCopy{}}
 	c.network = rafttest.NewNetwork[CopyID](c.random.Uint64())
 	for _, id := range founders {
 		c.create(id, founders)

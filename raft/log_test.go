@@ -18,7 +18,7 @@ import (
 
 	"flotilla/disk"
 	"flotilla/disk/disktest"
-	"flotilla/raft/rafttest"
+	"flotilla/internal/testseed"
 )
 
 // Small segments make the log roll, and recycle its files, every few entries.
@@ -245,7 +245,7 @@ func (m *logModel) step(failureRate float64) {
 func TestLogSurvivesPowerLossAtEveryStep(t *testing.T) {
 	for _, failureRate := range []float64{0, 0.1} {
 		t.Run(fmt.Sprint("failure rate ", failureRate), func(t *testing.T) {
-			random := rafttest.Random(t)
+			random := testseed.Random(t)
 			for range 6 {
 				m := &logModel{t: t, random: random, disk: disktest.New(), term: 1, histories: [][]Term{nil}}
 				m.files = createFiles(t, m.disk)
@@ -298,7 +298,7 @@ func checkHarmlessOrReported(t *testing.T, fsys disk.FS, want map[Index]Term, da
 }
 
 func TestFlippedBitIsHarmlessOrReported(t *testing.T) {
-	random := rafttest.Random(t)
+	random := testseed.Random(t)
 	fsys, terms := stoppedCopy(t)
 	names, _ := fsys.List(testDir)
 	for _, name := range names {
@@ -325,7 +325,7 @@ func TestFlippedBitIsHarmlessOrReported(t *testing.T) {
 }
 
 func TestMissingOrShortFileIsHarmlessOrReported(t *testing.T) {
-	random := rafttest.Random(t)
+	random := testseed.Random(t)
 	fsys, terms := stoppedCopy(t)
 	names, _ := fsys.List(testDir)
 	for _, name := range names {
@@ -401,7 +401,7 @@ func TestEntryLargerThanTheBuffer(t *testing.T) {
 	f.append(t, 1)
 	must(t, f.log.StoreLog(&hraft.Log{Index: 2, Term: 1, Data: data}))
 	must(t, f.log.flush(f.append(t, 1)))
-	f, err := openFiles(fsys.PowerOff(rafttest.Random(t)))
+	f, err := openFiles(fsys.PowerOff(testseed.Random(t)))
 	must(t, err)
 	if r, err := f.log.read(2); err != nil || !bytes.Equal(r.Data, data) || f.log.last() != 3 {
 		t.Errorf("read %d bytes, error %v; the last entry is %d", len(r.Data), err, f.log.last())

@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"flotilla/disk"
-	"flotilla/raft/rafttest"
+	"flotilla/internal/testseed"
 )
 
 func openTestVotes(t testing.TB, path string) *voteStore {
@@ -73,7 +73,7 @@ func TestWhatCountsAsDamageToVotes(t *testing.T) {
 }
 
 func TestFlippedBitInVotesIsHarmlessOrReported(t *testing.T) {
-	random, dir := rafttest.Random(t), t.TempDir()
+	random, dir := testseed.Random(t), t.TempDir()
 	path := filepath.Join(dir, votesFile)
 	must(t, createVotes(path, ballot{Copy: "a"}))
 	v := openTestVotes(t, path)
@@ -138,7 +138,7 @@ func tornImage(random *rand.Rand, before, after []byte) []byte {
 
 func TestVotesSurvivePowerLossAtEveryStep(t *testing.T) {
 	t.Parallel()
-	random, dir := rafttest.Random(t), t.TempDir()
+	random, dir := testseed.Random(t), t.TempDir()
 	path, found := filepath.Join(dir, votesFile), filepath.Join(dir, "found")
 	must(t, createVotes(path, ballot{Copy: "a"}))
 	v := openTestVotes(t, path)

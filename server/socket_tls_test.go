@@ -6,7 +6,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"io"
-	"math/rand/v2"
 	"net"
 	"os"
 	"runtime"
@@ -14,6 +13,7 @@ import (
 	"time"
 
 	"flotilla/certs/certstest"
+	"flotilla/internal/testseed"
 )
 
 func socketPair(t *testing.T) (own *socket, client net.Conn) {
@@ -47,9 +47,7 @@ func securedPair(t *testing.T) (*socket, *tls.Conn) {
 }
 
 func TestATLSWriteThatTheSocketCutsShortIsResumed(t *testing.T) {
-	seed := rand.Uint64()
-	t.Log("seed", seed)
-	random := rand.New(rand.NewPCG(seed, 0))
+	random := testseed.Random(t)
 	own, client := securedPair(t)
 	for range 3 {
 		// Nobody reads, so a write that waited would never return.

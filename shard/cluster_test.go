@@ -18,6 +18,7 @@ import (
 	"flotilla/command"
 	"flotilla/disk"
 	"flotilla/disk/disktest"
+	"flotilla/internal/testseed"
 	"flotilla/raft"
 	"flotilla/raft/rafttest"
 	"flotilla/resp"
@@ -93,7 +94,7 @@ func newCluster(t *testing.T, founders ...raft.CopyID) *cluster {
 }
 
 func newClusterWith(t *testing.T, owned slots.Ranges, founders ...raft.CopyID) *cluster {
-	c := &cluster{t: t, owned: owned, random: rafttest.Random(t)}
+	c := &cluster{t: t, owned: owned, random: testseed.Random(t)}
 	c.network = rafttest.NewNetwork[raft.CopyID](c.random.Uint64())
 	c.setAsync(false)
 	c.retention.Store(&raft.Retention{MinBytes: 1 << 40})
