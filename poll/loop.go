@@ -163,7 +163,7 @@ func (l *loop) gather() {
 			l.sleep()
 		}
 	}
-	l.patience.noteRound(len(l.round), now)
+	l.patience.noteRound(l.round, now)
 	if half := len(l.round) / 2; len(l.round) > crowdedTurns && l.spare != nil && l.spare.keepsUp() {
 		l.spare.add(l.round[half:]...)
 		l.round = slices.Delete(l.round, half, len(l.round))

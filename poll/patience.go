@@ -7,7 +7,8 @@ const (
 	// round's first earns a few, so staying awake never adds more than a part to the cost of the work itself.
 	looksPerTurn = 4
 	maxLooks     = 64
-	// A client on the same machine is back within a short lull. After some in a row, the loop waits the next one out.
+	// A lone client on the same machine is back within a short lull. After some in a row, the loop waits the next one
+	// out. With several clients that would lengthen the worst waits, by keeping the loop on a processor with them.
 	shortLull    = 50 * time.Microsecond
 	trustedLulls = 3
 	// A thread that gives way to a busy one is away for a whole time slice, where a sleeper would have been woken.
@@ -24,7 +25,8 @@ func now() time.Duration { return time.Since(clockStart) }
 // patience decides whether a loop with nothing to do goes to sleep, or gives way to other threads and looks again.
 type patience struct {
 	looks      int
-	shortLulls int
+	lone       *coroutine    // had the last turn
+	shortLulls int           // in a row, before its turns
 	lullBegan  time.Duration // 0 outside a lull
 	gaveWayAt  time.Duration // 0 unless that was the loop's last step
 	allowance  time.Duration
@@ -42,7 +44,11 @@ func (p *patience) staysAwake(now func() time.Duration) bool {
 	return p.gaveWayAt != 0
 }
 
-func (p *patience) noteRound(turns int, now func() time.Duration) {
+func (p *patience) noteRound(round []*coroutine, now func() time.Duration) {
+	turns := len(round)
+	if turns > 1 || round[0] != p.lone {
+		p.lone, p.shortLulls = round[0], 0
+	}
 	p.allowance = min(p.allowance+time.Duration(turns)*allowancePerTurn, maxAllowance)
 	if p.looks = min(p.looks+(turns-1)*looksPerTurn, maxLooks); p.lullBegan == 0 {
 		return

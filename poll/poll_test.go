@@ -274,7 +274,7 @@ func TestPatienceIsBoundedByWork(t *testing.T) {
 	// lull returns how often the loop looks again before it sleeps, if each look takes so long.
 	lull := func(turnsBefore int, look, length time.Duration) (looks int) {
 		read := func() time.Duration { return clock }
-		p.noteRound(turnsBefore, read)
+		p.noteRound(make([]*coroutine, turnsBefore), read)
 		end := clock + length
 		for ; clock < end && p.staysAwake(read); clock += look {
 			looks++
