@@ -132,6 +132,16 @@ func tooMany(line, limit int, what string) *syntaxError {
 // helperPrefix marks the string constants that stand for helpers. No script can guess it.
 var helperPrefix = rand.Text()
 
+// expectFewFields has each {} expect a field. Without a hint, the first one would make room for 32.
+func expectFewFields(code []uint32) {
+	const opcodeShift, fieldsShift, hintsMask = 26, 9, 1<<18 - 1
+	for i, instruction := range code {
+		if int(instruction>>opcodeShift) == lua.OP_NEWTABLE && instruction&hintsMask == 0 {
+			code[i] |= 1 << fieldsShift
+		}
+	}
+}
+
 // link puts the helpers in place of their names, and drops the compiler's spare capacity.
 func (c *Chunk) link(function *lua.FunctionProto) error {
 	if len(function.DbgUpvalues) > maxUpvalues {
@@ -147,6 +157,7 @@ func (c *Chunk) link(function *lua.FunctionProto) error {
 	}
 	function.Constants = append(function.Constants, chunkRef{chunk: c})
 	function.Code = slices.Clone(function.Code)
+	expectFewFields(function.Code)
 	function.DbgSourcePositions = slices.Clone(function.DbgSourcePositions)
 	function.DbgCalls, function.DbgLocals = nil, nil
 	for _, inner := range function.FunctionPrototypes {
