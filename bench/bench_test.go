@@ -90,7 +90,7 @@ func TestReportLines(t *testing.T) {
 		{failover{kills: 3, median: 5e8, worst: 1e9}, results{flotilla: {0.3, 1.1, 0.2}}, nil,
 			"median 300 ms, worst 1100 ms||||median of 3 ≤ 500 ms, worst ≤ 1000 ms|**no**"},
 	} {
-		cells := reportLine(row{metric: test.metric}, allSystems, test.measured, test.failed)
+		cells := reportLine(row{metric: test.metric}, []*system{flotilla, redis88, valkey}, test.measured, test.failed)
 		if got := strings.Join(cells[1:], "|"); got != test.want {
 			t.Errorf("got  %s\nwant %s", got, test.want)
 		}

@@ -72,12 +72,12 @@ func parseOptions(args []string) (o *options, err error) {
 	flags := flag.NewFlagSet("bench", flag.ExitOnError)
 	flags.StringVar(&o.program, "flotilla", "bin/flotilla", "`path` of the server")
 	rows := flags.String("rows", "", "measure the rows whose ids match this `regexp`")
-	systems := flags.String("systems", "flotilla,redis,valkey", "comma-separated `list` of systems")
+	systems := flags.String("systems", "flotilla,redis,valkey", "comma-separated `list` of systems; redis-io and valkey-io are the peers with io-threads")
 	flags.IntVar(&o.rounds, "rounds", 5, "runs of each throughput row on each system")
 	seconds := flags.Float64("seconds", 1, fmt.Sprintf("length of a run; the minor rows get %g of it", briefShare))
 	shrink := flags.Int("shrink", 1, "divide the number of keys by `n`, for a trial whose figures mean little")
 	flags.BoolVar(&o.peerFailover, "peer-failover", false, "measure the peers' failover too, which takes four minutes each")
-	flags.Func("peer-flags", "further `flags` for the peers, such as \"--io-threads 4\"", func(words string) error {
+	flags.Func("peer-flags", "further `flags` for the peers, such as \"--hz 100\"", func(words string) error {
 		o.peerFlags = strings.Fields(words)
 		return nil
 	})
@@ -144,7 +144,7 @@ func chooseSystems(list string) (chosen []*system, err error) {
 	for id := range strings.SplitSeq(list, ",") {
 		i := slices.IndexFunc(allSystems, func(s *system) bool { return s.id == id })
 		if i < 0 {
-			return nil, fmt.Errorf("unknown system %q; there are flotilla, redis and valkey", id)
+			return nil, fmt.Errorf("unknown system %q; there are flotilla, redis, valkey, redis-io and valkey-io", id)
 		}
 		chosen = append(chosen, allSystems[i])
 	}

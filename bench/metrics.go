@@ -95,7 +95,7 @@ func (m memory) target() string {
 }
 
 func (m memory) judge(r results) (string, verdict) {
-	peers := []*system{redis88, valkey}
+	peers := peers
 	if m.versus != nil {
 		peers = []*system{m.versus}
 	}
@@ -104,4 +104,27 @@ func (m memory) judge(r results) (string, verdict) {
 		return "", ""
 	}
 	return fmt.Sprintf("%.2f×", ratio), verdictOf(ratio <= m.atMost)
+}
+
+// memoryPerKey is how far the keys have raised the resident bytes, for each.
+type memoryPerKey struct{ memory }
+
+func (m memoryPerKey) measure(ctx context.Context, o *options, bed *testbed) (samples, error) {
+	resident, err := m.memory.measure(ctx, o, bed)
+	if err != nil {
+		return nil, err
+	}
+	return samples{(resident[0] - float64(bed.idleBytes)) / float64(bed.keys)}, nil
+}
+
+func (memoryPerKey) format(s samples) string { return fmt.Sprintf("%.0f B", s.median()) }
+
+// idleMemory is the resident bytes of a node without keys.
+type idleMemory struct{ memory }
+
+func (idleMemory) target() string { return "" }
+
+func (m idleMemory) judge(r results) (ratio string, _ verdict) {
+	ratio, _ = m.memory.judge(r)
+	return ratio, ""
 }

@@ -26,6 +26,7 @@ var gatewayScenarios = []scenario{
 		{"gateway-get", "3 gateways, `GET`, pipeline 32, against a cluster client", gatewayRate{pipelinedGet, directly, 0.6}},
 		{"gateway-twemproxy", "3 gateways, `GET`, pipeline 32, against 3 twemproxies before 3 Redis servers", gatewayRate{pipelinedGet, throughTwemproxy, 1.5}},
 		{"gateway-set", "3 gateways, `SET`, pipeline 32, against a cluster client", gatewayRate{pipelinedSet, directly, 0.6}},
+		{"gateway-twemproxy-1", "3 gateways, `GET`, no pipeline, against 3 twemproxies before 3 Redis servers", gatewayRate{reads(getKey, 1).major(1), throughTwemproxy, 1}},
 	}},
 	{threeGateways, 1000, setString, []row{
 		{"gateway-hot-key", "One hot key through 3 gateways: reads that its leader handles", figure{observeHotKey, "share", "%.1f%%", 50, false}},

@@ -15,6 +15,8 @@ var (
 const (
 	getKey template = "GET $key"
 	setKey template = "SET $key $value"
+	oddKey template = "shop:eu-central:v2:session:$key:cart:items:last-seen-by-web"
+	oddSet          = "SET " + oddKey + " $value:333"
 )
 
 // reads and writes are minor rows, which should be no slower than on the peers.
@@ -97,6 +99,14 @@ var wideScenarios = []scenario{
 		rate("tenfold-set", "1 node, 10M keys, `SET`", writes(setKey, 32)),
 	}},
 
+	// No change was ever tuned on this shape. It checks that those made for the others carry over.
+	{oneDurableNode, 300_000, []template{oddSet}, []row{
+		rate("odd-get", "1 node, keys of 71 B, values of 333 B, `GET`", reads("GET "+oddKey, 7).over(13)),
+		rate("odd-set", "1 node, keys of 71 B, values of 333 B, `SET`", writes(oddSet, 7).over(13)),
+		rate("odd-get-deep", "1 node, keys of 71 B, values of 333 B, `GET`", reads("GET "+oddKey, 200).over(5)),
+		rate("odd-set-wide", "1 node, keys of 71 B, values of 333 B, `SET`", writes(oddSet, 3).over(300)),
+	}},
+
 	sized(oneDurableNode, "16 B", 16, million, 32, 0),
 	sized(oneDurableNode, "1 KB", 1<<10, 200_000, 32, 0),
 	sized(oneDurableNode, "100 KB", 100<<10, 2000, 1, 0),
@@ -129,6 +139,9 @@ var wideScenarios = []scenario{
 	{oneDurableNode, million, setString, slices.Concat(latencyRows(singleGet), latencyRows(singleSet))},
 	{threeNodes, million, setString, costRows(clusterStrings.rows)},
 
+	{oneDefaultNode, 0, nil, []row{{"memory-idle", "Resident memory, no keys", idleMemory{}}}},
+	{oneDefaultNode, million, setString, []row{{"memory-per-key", "Memory for each of 1M strings", memoryPerKey{memory{atMost: 1}}}}},
+	{oneDefaultNode, 10 * million, setString, []row{{"tenfold-memory", "Memory for each of 10M strings", memoryPerKey{memory{atMost: 1}}}}},
 	{oneDefaultNode, million, tenItems("RPUSH $key", "item:@:######"), []row{{"memory-lists", "Resident memory, 1M lists of 10 items", memory{atMost: 1}}}},
 	{oneDefaultNode, 100_000, slices.Repeat([]template{"XADD $key * field $value"}, 10), []row{
 		{"memory-streams", "Resident memory, 100,000 streams of 10 entries", memory{atMost: 1}},

@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"net/netip"
 	"path/filepath"
+	"runtime"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -21,6 +23,7 @@ type system struct {
 	id    string
 	title string
 	peer  localcluster.Peer // empty for Flotilla
+	flags []string          // a peer's
 	// program is set for another build of Flotilla, which is shown but not judged.
 	program string
 }
@@ -32,8 +35,14 @@ var (
 	redis88  = &system{id: "redis", title: "Redis 8.8", peer: localcluster.Redis88}
 	valkey   = &system{id: "valkey", title: "Valkey 9.1", peer: localcluster.Valkey91}
 
-	allSystems = []*system{flotilla, redis88, valkey}
+	peers      = []*system{redis88, valkey, withThreads(redis88), withThreads(valkey)}
+	allSystems = append([]*system{flotilla}, peers...)
 )
+
+// withThreads is a peer with an I/O thread for each processor.
+func withThreads(peer *system) *system {
+	return &system{id: peer.id + "-io", title: peer.title + ", `io-threads`", peer: peer.peer, flags: []string{"--io-threads", strconv.Itoa(runtime.NumCPU())}}
+}
 
 // A shape is a deployment of Flotilla with default settings, and the peers' set-up that it is compared with.
 type shape struct {
@@ -69,6 +78,7 @@ type testbed struct {
 	generator *generator
 	trailer   template
 	keys      int
+	idleBytes int64 // resident in the first node before it was filled
 	observed  observation
 	round     int                          // of the present row, on these servers
 	waits     map[pacedRun][]time.Duration // sorted
@@ -83,7 +93,10 @@ func newTestbed(ctx context.Context, o *options, sys *system, s scenario) (*test
 	if sys.isPeer() {
 		bed.trailer = s.shape.peerTrailer
 	}
-	if err := bed.fill(ctx, s); err != nil {
+	if bed.idleBytes, err = residentBytes(bed.Nodes[0].Pid()); err == nil {
+		err = bed.fill(ctx, s)
+	}
+	if err != nil {
 		bed.close()
 		return nil, fmt.Errorf("filling: %w", err)
 	}
@@ -112,7 +125,7 @@ func startCluster(ctx context.Context, o *options, sys *system, s shape) (*local
 		}
 		return localcluster.StartFlotilla(ctx, settings)
 	}
-	settings := localcluster.RedisOptions{Program: program, Flags: slices.Concat(s.peerFlags, o.peerFlags)}
+	settings := localcluster.RedisOptions{Program: program, Flags: slices.Concat(s.peerFlags, sys.flags, o.peerFlags)}
 	if s.clustered {
 		settings.Masters, settings.Slotless, settings.Replicas = 3+s.spares, s.spares, 2
 	}
@@ -146,7 +159,7 @@ func (b *testbed) fill(ctx context.Context, s scenario) error {
 		if err != nil {
 			return err
 		}
-		if held < len(m.keys) && len(s.fill) > 0 && strings.Fields(string(s.fill[0]))[1] == "$key" {
+		if held < len(m.keys) && len(s.fill) > 0 && strings.Contains(strings.Fields(string(s.fill[0]))[1], "$key") {
 			return fmt.Errorf("%s holds %d keys of the %d written", node.Addr, held, len(m.keys))
 		}
 	}

@@ -84,7 +84,7 @@ func (throughput) format(s samples) string {
 func (t throughput) target() string { return fmt.Sprintf("≥ %g×", t.atLeast) }
 
 func (t throughput) judge(r results) (string, verdict) {
-	ratio, known := r.ratio(slices.Max, redis88, valkey)
+	ratio, known := r.ratio(slices.Max, peers...)
 	if !known {
 		return "", ""
 	}
