@@ -43,8 +43,10 @@ type conn struct {
 	reply    resp.Writer
 	// replyStart is where in reply.Buf the present command's reply begins.
 	replyStart int
-	commands   int64
-	closed     bool
+	// expectedReplyBytes sizes the next buffer, after one has been given up.
+	expectedReplyBytes int
+	commands           int64
+	closed             bool
 
 	session shard.Session
 	state   profile
@@ -160,6 +162,9 @@ func (c *conn) handleBatch() (more bool) {
 	if c.reader.MaxBulkBytes, c.reader.Unauthenticated = c.settings.MaxBulkBytes, c.needsAuth(); c.reader.Unauthenticated {
 		limit = 1 // AUTH lifts the reader's limits for the next
 	}
+	if c.reply.Buf == nil && c.expectedReplyBytes > 0 {
+		c.reply.Buf, c.expectedReplyBytes = resp.NewBuffer(c.expectedReplyBytes), 0
+	}
 	var malformed error
 	for c.batch, c.prefetched = c.batch[:0], 0; len(c.batch) < limit; {
 		args, raw, err := c.reader.Next()
@@ -217,7 +222,7 @@ func (c *conn) flush(staysBusy bool) {
 	o.mu.Lock()
 	c.publishProfileLocked(staysBusy)
 	if replies := c.reply.Buf; cap(replies) > keptReplyBytes {
-		c.reply.Buf = nil
+		c.reply.Buf, c.expectedReplyBytes = nil, min(len(replies), flushBytes)
 		o.giveLocked(replies)
 	} else {
 		c.reply.Buf = replies[:0]

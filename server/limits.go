@@ -121,7 +121,7 @@ func (c *conn) trim() {
 		c.transaction.queue = nil
 	}
 	if len(c.reply.Buf) == 0 {
-		c.reply.Buf = nil
+		c.reply.Buf, c.expectedReplyBytes = nil, 0
 	}
 	c.out.mu.Lock()
 	c.out.heldPushes = slices.Clone(c.out.heldPushes)
