@@ -22,6 +22,8 @@ const (
 	maxBatch = 64
 	// Replies are sent before the end of a pipeline once there are this many bytes of them.
 	flushBytes = 1 << 20
+	// Sending this many takes as long as several small requests do.
+	heavyReplyBytes = 32 << 10
 	// keptReplyBytes bounds the reply buffer that a connection keeps between reads. A larger one is pooled, and so stays in the cache.
 	keptReplyBytes = 128<<10 - 1
 )
@@ -124,9 +126,9 @@ func (c *conn) serve() {
 		for more := true; more && !c.closed; {
 			more = c.handleBatch()
 		}
-		if c.meter.wasLong {
+		if c.meter.wasLong || len(c.reply.Buf) >= heavyReplyBytes {
 			c.meter.wasLong = false
-			c.socket.StepAside() // too late for that command, but a client with many is moved off the loop
+			c.socket.StepAside() // a client with many such turns is moved off the loop
 		}
 		c.flush(c.downstream != nil)
 	}
