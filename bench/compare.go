@@ -138,11 +138,17 @@ func (r *scenarioRun) afresh(ctx context.Context) {
 	}
 }
 
+// leavesProcessorsFree reports whether a peer's I/O threads could help. In a cluster its processes take up the machine.
+func (r *scenarioRun) leavesProcessorsFree() bool {
+	_, isLoad := r.rows[0].metric.(load)
+	return isLoad && !r.shape.clustered && r.shape.peerTrailer == ""
+}
+
 // inTurn takes a step for each system that is in a round, and has not failed.
 func (r *scenarioRun) inTurn(ctx context.Context, round int, step func(*system) error) {
 	for turn := range r.o.systems {
 		sys := r.o.systems[(round+turn)%len(r.o.systems)]
-		if r.failed[sys] != nil || ctx.Err() != nil || round >= r.rows[0].metric.rounds(r.o, sys) {
+		if r.failed[sys] != nil || ctx.Err() != nil || round >= r.rows[0].metric.rounds(r.o, sys) || len(sys.flags) > 0 && !r.leavesProcessorsFree() {
 			continue
 		}
 		if err := step(sys); err != nil {

@@ -72,7 +72,7 @@ func parseOptions(args []string) (o *options, err error) {
 	flags := flag.NewFlagSet("bench", flag.ExitOnError)
 	flags.StringVar(&o.program, "flotilla", "bin/flotilla", "`path` of the server")
 	rows := flags.String("rows", "", "measure the rows whose ids match this `regexp`")
-	systems := flags.String("systems", "flotilla,redis,valkey", "comma-separated `list` of systems; redis-io and valkey-io are the peers with io-threads")
+	systems := flags.String("systems", "flotilla,redis,valkey,redis-io,valkey-io", "comma-separated `list` of systems; the last two have io-threads, and run the loads on one node")
 	flags.IntVar(&o.rounds, "rounds", 5, "runs of each throughput row on each system")
 	seconds := flags.Float64("seconds", 1, fmt.Sprintf("length of a run; the minor rows get %g of it", briefShare))
 	shrink := flags.Int("shrink", 1, "divide the number of keys by `n`, for a trial whose figures mean little")

@@ -41,7 +41,7 @@ var (
 
 // withThreads is a peer with an I/O thread for each processor.
 func withThreads(peer *system) *system {
-	return &system{id: peer.id + "-io", title: peer.title + ", `io-threads`", peer: peer.peer, flags: []string{"--io-threads", strconv.Itoa(runtime.NumCPU())}}
+	return &system{id: peer.id + "-io", title: strings.Fields(peer.title)[0] + ", threads", peer: peer.peer, flags: []string{"--io-threads", strconv.Itoa(runtime.NumCPU())}}
 }
 
 // A shape is a deployment of Flotilla with default settings, and the peers' set-up that it is compared with.
