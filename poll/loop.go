@@ -157,13 +157,13 @@ func (l *loop) gather() {
 		runtime.Gosched()
 	}
 	for !l.fillRound() {
-		if l.patience.staysAwake(now) {
+		if l.patience.staysAwake(now()) {
 			giveWay()
 		} else {
 			l.sleep()
 		}
 	}
-	l.patience.noteRound(l.round, now)
+	l.patience.noteRound(l.round, now())
 	if half := len(l.round) / 2; len(l.round) > crowdedTurns && l.spare != nil && l.spare.keepsUp() {
 		l.spare.add(l.round[half:]...)
 		l.round = slices.Delete(l.round, half, len(l.round))

@@ -268,40 +268,45 @@ func TestAPanicKeepsItsStack(t *testing.T) {
 	newCoroutine(nil, func() { echo(nil) }).resume(false)
 }
 
-func TestPatienceIsBoundedByWork(t *testing.T) {
+func TestALoopStaysAwakeOnlyForALoneClientThatIsQuick(t *testing.T) {
 	var p patience
-	clock := time.Second
-	// lull returns how often the loop looks again before it sleeps, if each look takes so long.
-	lull := func(turnsBefore int, look, length time.Duration) (looks int) {
-		read := func() time.Duration { return clock }
-		p.noteRound(make([]*coroutine, turnsBefore), read)
+	clock, one, other := time.Second, new(coroutine), new(coroutine)
+	// lull ends with a round, and returns how often the loop looked again before it slept, if each look takes so long.
+	lull := func(length, look time.Duration, round ...*coroutine) (looks time.Duration) {
 		end := clock + length
-		for ; clock < end && p.staysAwake(read); clock += look {
+		for ; clock < end && p.staysAwake(clock); clock += look {
 			looks++
 		}
 		clock = max(clock, end)
+		p.noteRound(round, clock)
 		return looks
 	}
-	for range 100 {
-		if looks := lull(1, time.Microsecond, time.Millisecond); looks != 0 {
-			t.Fatalf("a light load kept the loop awake for %d looks", looks)
-		}
+	const look = time.Microsecond
+	var looks time.Duration
+	for range 10 {
+		looks += lull(2*shortLull, look, one)
 	}
-	if looks := lull(5, time.Microsecond, time.Millisecond); looks != 4*looksPerTurn {
-		t.Errorf("%d looks after five turns", looks)
+	for range 10 {
+		looks += lull(look, look, one) + lull(look, look, other)
 	}
-	for range trustedLulls {
-		lull(1, time.Microsecond, shortLull/2)
+	for range 10 {
+		looks += lull(look, look, one, other)
 	}
-	if looks := lull(1, time.Microsecond, time.Second); time.Duration(looks)*time.Microsecond != shortLull {
+	if looks != 0 {
+		t.Errorf("%d looks for a slow client, or for two", looks)
+	}
+	for range trustedLulls + 1 {
+		lull(look, look, one)
+	}
+	if looks = lull(time.Second, look, one); looks*look != shortLull {
 		t.Errorf("%d looks after short lulls", looks)
 	}
-	const rounds, turns, slice = 10_000, 4, 4 * time.Millisecond
-	absences := 0
-	for range rounds {
-		absences += lull(turns, slice, time.Microsecond)
+	const slice = 4 * time.Millisecond
+	began, absences := clock, time.Duration(0)
+	for range 100_000 {
+		absences += lull(shortLull/2, slice, one)
 	}
-	if lost := time.Duration(absences) * slice; absences == 0 || lost > rounds*turns*allowancePerTurn+maxAllowance {
-		t.Errorf("beside a busy thread, giving way lost %v", lost)
+	if lost := absences * slice; lost == 0 || lost > (clock-began)/restFactor {
+		t.Errorf("beside a busy thread, giving way lost %v of %v", lost, clock-began)
 	}
 }
