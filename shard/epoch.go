@@ -29,6 +29,7 @@ type epoch struct {
 	awaitedRuns int
 	fillUntil   time.Time // after this, any run makes the open batch due
 	lingering   bool
+	probe       probe
 
 	useReport []byte    // waiting to be proposed
 	transfer  *transfer // the move that is being streamed in or out

@@ -12,6 +12,12 @@ const (
 	unawaitedTicks = 5
 	// A batch of this size has spread the cost of a round thinly enough.
 	ampleBatchBytes = 128 << 10
+	// With this many runs in a batch, or half that size, the processor's time counts for more than a wait.
+	heavyRuns = 64
+	// Up to this part of a batch may miss it, and lingering still counts as having worked.
+	stragglerPart = 16
+	// Each time that it has not, the batches that do not linger double, up to half this many.
+	maxHastyInterval = 511
 )
 
 // pacer decides when the open batch is cut. A Raft round costs about the same
@@ -39,7 +45,30 @@ func (p *pacer) tick() {
 // expectAfter sets what the open batch waits for, when the one before it has committed.
 func (e *epoch) expectAfter(committed *Ticket, took time.Duration) {
 	e.awaitedRuns = max(committed.runs+e.open.runs, 1)
-	e.fillUntil = committed.cutAt.Add(took + min(lingerRounds*took, maxLinger))
+	if e.fillUntil = committed.cutAt.Add(took); e.probe.shouldLinger(committed, e.open.runs) {
+		e.fillUntil = e.fillUntil.Add(min(lingerRounds*took, maxLinger))
+	}
+}
+
+// probe tells clients that wait for their replies from independent ones, whom lingering would only delay.
+// The first kind are all in a batch that has lingered, so next to none arrive while it is in flight.
+type probe struct {
+	isHasty                  bool // the last batch did not linger
+	hastyLeft, hastyInterval int  // in batches
+}
+
+func (p *probe) shouldLinger(committed *Ticket, arrivedRuns int) bool {
+	switch {
+	case committed.runs >= heavyRuns || committed.sizeBytes >= ampleBatchBytes/2:
+		*p = probe{}
+	case p.isHasty:
+	case arrivedRuns*stragglerPart <= committed.runs:
+		p.hastyInterval = 0
+	default:
+		p.hastyLeft, p.hastyInterval = p.hastyInterval/2, min(2*p.hastyInterval+1, maxHastyInterval)
+	}
+	p.isHasty, p.hastyLeft = p.hastyLeft > 0, max(p.hastyLeft-1, 0)
+	return !p.isHasty
 }
 
 // isFilled reports whether the open batch has all that is worth waiting for.
