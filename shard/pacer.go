@@ -23,7 +23,7 @@ const (
 // pacer decides when the open batch is cut. A Raft round costs about the same
 // however little it carries. Clients that were just answered tend to come
 // straight back, so the pacer waits a moment for as many as took part last
-// time, and the longer the dearer a round is. A lone client never waits.
+// time, and the longer the dearer a round is. A lone client never waits, and nor do independent ones: see probe.
 type pacer struct {
 	timer     *time.Timer
 	lingering bool
