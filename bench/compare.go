@@ -104,19 +104,30 @@ func (r *scenarioRun) sideBySide(ctx context.Context) {
 			delete(beds, sys)
 			return err
 		}
-		return beds[sys].settle(ctx)
+		return endTurn(ctx, sys, beds[sys])
 	})
 	for i := range r.rows {
 		for round := range r.o.rounds {
 			r.inTurn(ctx, round, func(sys *system) error {
-				beds[sys].round = round
-				return errors.Join(r.measure(ctx, i, sys, beds[sys]), beds[sys].settle(ctx))
+				bed := beds[sys]
+				bed.round = round
+				bed.Nodes[0].Resume()
+				return errors.Join(r.measure(ctx, i, sys, bed), endTurn(ctx, sys, bed))
 			})
 		}
 	}
 	for _, bed := range beds {
 		bed.close()
 	}
+}
+
+// endTurn leaves the machine to the next system. A peer's I/O threads can go on polling when it is idle, so it is frozen.
+func endTurn(ctx context.Context, sys *system, bed *testbed) error {
+	err := bed.settle(ctx)
+	if sys.hasThreads() {
+		bed.Nodes[0].Pause()
+	}
+	return err
 }
 
 // afresh starts new servers for each round, and runs no others meanwhile.
@@ -148,7 +159,7 @@ func (r *scenarioRun) leavesProcessorsFree() bool {
 func (r *scenarioRun) inTurn(ctx context.Context, round int, step func(*system) error) {
 	for turn := range r.o.systems {
 		sys := r.o.systems[(round+turn)%len(r.o.systems)]
-		if r.failed[sys] != nil || ctx.Err() != nil || round >= r.rows[0].metric.rounds(r.o, sys) || len(sys.flags) > 0 && !r.leavesProcessorsFree() {
+		if r.failed[sys] != nil || ctx.Err() != nil || round >= r.rows[0].metric.rounds(r.o, sys) || sys.hasThreads() && !r.leavesProcessorsFree() {
 			continue
 		}
 		if err := step(sys); err != nil {

@@ -28,7 +28,8 @@ type system struct {
 	program string
 }
 
-func (s *system) isPeer() bool { return s.peer != "" }
+func (s *system) isPeer() bool     { return s.peer != "" }
+func (s *system) hasThreads() bool { return len(s.flags) > 0 }
 
 var (
 	flotilla = &system{id: "flotilla", title: "Flotilla"}
