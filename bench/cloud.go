@@ -52,7 +52,7 @@ func startInCloud(ctx context.Context, o *options, sys *system) (cluster *localc
 		return nil, err
 	}
 	if sys.isPeer() {
-		return localcluster.StartRedisWithDistantReplicas(ctx, program, cloudLinkDelay, slices.Concat(syncAlways, sys.flags, o.peerFlags)...)
+		return localcluster.StartRedisWithDistantReplicas(ctx, program, cloudLinkDelay, slices.Concat(syncAlways, o.peerFlags)...)
 	}
 	if cluster, err = localcluster.StartFlotilla(ctx, localcluster.Options{Program: program, Nodes: 3, Proxied: true, Flags: o.serverFlags}); err != nil {
 		return nil, err

@@ -99,7 +99,7 @@ var wideScenarios = []scenario{
 		rate("tenfold-set", "1 node, 10M keys, `SET`", writes(setKey, 32)),
 	}},
 
-	// No change was ever tuned on this shape. It checks that those made for the others carry over.
+	// Unlike all the other rows in its sizes and depths, to check that what is tuned on those carries over.
 	{oneDurableNode, 300_000, []template{oddSet}, []row{
 		rate("odd-get", "1 node, keys of 71 B, values of 333 B, `GET`", reads("GET "+oddKey, 7).over(13)),
 		rate("odd-set", "1 node, keys of 71 B, values of 333 B, `SET`", writes(oddSet, 7).over(13)),

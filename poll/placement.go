@@ -9,6 +9,7 @@ const (
 	// a loop when it has reached the top of the scale, and in Go's poller when it has reached the bottom.
 	topScore     = 32
 	heavyPenalty = 4
+	firstScore   = 2 * heavyPenalty // so that one which pipelines from the start soon leaves its loop
 )
 
 // placement is which poller has a connection. It belongs to the reader.
@@ -25,9 +26,9 @@ func (c *Conn) Go(serve func()) {
 		go serve()
 		return
 	}
-	c.coroutine, c.score = newCoroutine(l, serve), topScore
+	c.coroutine = newCoroutine(l, serve)
 	c.move()
-	if c.score = 2 * heavyPenalty; c.task == nil {
+	if c.score = firstScore; c.task == nil {
 		go c.coroutine.resume(false)
 	} else {
 		l.add(c.coroutine)
