@@ -2,8 +2,13 @@ package e2e
 
 import (
 	"fmt"
+	"maps"
 	"slices"
+	"strconv"
 	"testing"
+	"time"
+
+	"flotilla/shard"
 )
 
 func TestKeylessCommandsCoverTheShardsThatANodeLeads(t *testing.T) {
@@ -50,4 +55,47 @@ func TestKeylessCommandsCoverTheShardsThatANodeLeads(t *testing.T) {
 		third := s.others(idle)[1-slices.Index(s.others(idle), busy)]
 		s.dial(third, 2).send("DBSIZE").gets(fmt.Sprint(":", perShard))
 	})
+}
+
+// The link between the ends of a move is slow, so its slots stay frozen for long, and a third node hears of their new owner before the source does.
+func TestKeylessCommandsMeetEachKeyOnceWhileSlotsAreFrozen(t *testing.T) {
+	t.Parallel()
+	skipIfShort(t)
+	listed := func(c *session) []string { return c.send("KEYS *").next().Texts() }
+	scanned := func(c *session) []string { return slices.Collect(maps.Keys(c.scanAll("COUNT 1000"))) }
+	// The source comes first, so a key that leaves it meanwhile is on a node that is asked later.
+	distinct := func(masters []*session, list func(*session) []string) int {
+		var keys []string
+		for _, c := range masters {
+			keys = append(keys, list(c)...)
+		}
+		return len(slices.Compact(slices.Sorted(slices.Values(keys))))
+	}
+	for name, count := range map[string]func(front *session, masters []*session) int{
+		"DBSIZE through the gateway": func(front *session, _ []*session) int {
+			size, _ := strconv.Atoi(front.send("DBSIZE").next().Text)
+			return size
+		},
+		"KEYS through the gateway": func(front *session, _ []*session) int { return len(listed(front)) },
+		"KEYS on each master":      func(_ *session, masters []*session) int { return distinct(masters, listed) },
+		"SCAN on each master":      func(_ *session, masters []*session) int { return distinct(masters, scanned) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			startGateways(t, sharded.withProxy(), "--copies", "1").play(func(s *scene) {
+				bystander, source, target := s.Nodes[0], s.Nodes[1], s.Nodes[2]
+				front, masters := s.dialGateway(bystander, 2), []*session{s.dial(source, 2), s.dial(bystander, 2), s.dial(target, 2)}
+				keys := s.burden(statusOf(t, source).Shards[1].Slots, nil)
+				s.Network.Delay(source, target, 100*time.Millisecond)
+				s.Network.Delay(target, source, 100*time.Millisecond)
+				releases := s.countSteps(shard.Released) + len(s.rebalance())
+				for ctx := patiently(t); s.countSteps(shard.Released) < releases; time.Sleep(5 * time.Millisecond) {
+					if got := count(front, masters); got != len(keys) {
+						s.failf("met %d keys of %d", got, len(keys))
+					}
+					s.check(ctx.Err())
+				}
+			})
+		})
+	}
 }

@@ -88,8 +88,13 @@ func (c *conn) askShards(routes []*cluster.Route, r *command.Request) (replies [
 	c.settle()
 	if !c.forwards() {
 		for _, route := range routes {
-			r.Key.Slot = route.Home
-			c.execute(r)
+			if r.Key.Slot = route.Home; c.enter(route.Home, c.accessFor(r.Spec.Flags)) {
+				if !slices.Equal(route.Slots, c.run.Owned()) {
+					c.endRun()
+					return nil, len(replies) > 0
+				}
+				c.execute(r)
+			}
 			start := c.replyStart
 			c.settle()
 			replies = append(replies, bytes.Clone(c.reply.Buf[start:]))

@@ -66,7 +66,7 @@ func (c *conn) walkShard(home slots.Slot, walk *keyWalk) bool {
 	// A scan repeats a key only within a slot, so these are the names so far from the cursor's.
 	seen := map[string]bool{}
 	for cursor := uint64(0); ; runtime.Gosched() {
-		if end := len(c.reply.Buf); !c.enter(home, c.accessFor(command.ReadOnly)) {
+		if end := len(c.reply.Buf); !c.enterUnfrozen(home) {
 			c.reply.Buf = slices.Delete(c.reply.Buf, c.replyStart, end)
 			return false
 		}
@@ -99,4 +99,18 @@ func (c *conn) walkShard(home slots.Slot, walk *keyWalk) bool {
 			return true
 		}
 	}
+}
+
+// enterUnfrozen is enter for a walk that must not pass over slots which a failed move would give back. A guest's own node sees to that.
+func (c *conn) enterUnfrozen(home slots.Slot) bool {
+	for pause := time.Duration(0); c.enter(home, c.accessFor(command.ReadOnly)); {
+		if c.visit != nil || !c.run.HasFrozenSlots() {
+			return true
+		}
+		if c.endRun(); !c.hold(nil, &pause) {
+			c.turnAway(errMisplaced)
+			break
+		}
+	}
+	return false
 }

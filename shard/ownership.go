@@ -26,7 +26,7 @@ const (
 	Owned    Phase = "owned"
 	Aborted  Phase = "aborted"
 
-	Frozen   Phase = "frozen" // the keys are kept, but not served
+	Frozen   Phase = "frozen" // the keys are kept, but neither served nor listed
 	Released Phase = "released"
 	Thawed   Phase = "thawed"
 
@@ -123,6 +123,9 @@ func (r *Run) Owns(slot slots.Slot) bool { return r.shard.owned.Has(slot) }
 
 // Owned returns all those slots.
 func (r *Run) Owned() slots.Ranges { return r.shard.ownership.Owned }
+
+// HasFrozenSlots reports whether the shard keeps keys that may be another's by now, or may become its own again.
+func (r *Run) HasFrozenSlots() bool { return r.shard.ownership.Phase == Frozen }
 
 // BeginFor is Begin for a Run that needs a slot. A copy that does not own it is not serving.
 func (s *Shard) BeginFor(slot slots.Slot, access Access) (*Run, <-chan struct{}, error) {

@@ -196,6 +196,30 @@ func TestKeysArriveWholeUnderWrites(t *testing.T) {
 	}
 }
 
+func TestFrozenKeysAreNeitherCountedNorListed(t *testing.T) {
+	slot := slots.Of([]byte("moved"))
+	m := newMover(t, slots.Ranges{{First: slot, Last: slot}}, "a")
+	m.source.commit("MSET staying 1" + repeat(100, "{moved}# #"))
+	m.at = func(step Phase) {
+		switch step {
+		case Frozen, Owned:
+			m.source.expect("DBSIZE", ":1")
+			m.source.expect("KEYS *", "*1 $7 staying")
+			m.source.expect("SCAN 0", "*2 $1 0 *1 $7 staying")
+			m.source.expect("RANDOMKEY", "$7 staying")
+			if held := m.source.leader().Summary().Keys(); held != 101 {
+				t.Errorf("the source reports that it holds %d keys", held)
+			}
+			if m.move.ID == 1 {
+				m.step(m.target, Aborted)
+			}
+		case Thawed:
+			m.source.expect("DBSIZE", ":101")
+		}
+	}
+	m.land()
+}
+
 func TestAKeyThatIsDueArrivesAndThenExpires(t *testing.T) {
 	m := newMover(t, slots.Ranges{slots.Every}, "a")
 	m.source.commit("SET text 1 EX 1000", "RPUSH list 1", "EXPIRE list 1000", "HSET hash due 1 kept 2", "HEXPIRE hash 1000 FIELDS 1 due")
