@@ -7,15 +7,12 @@ import (
 	"math"
 
 	"flotilla/resp"
+	"flotilla/store"
 )
-
-// replayBatch is how many commands are parsed ahead, so that the cache misses of
-// their lookups overlap.
-const replayBatch = 32
 
 // replayer is the memory that Replay reuses.
 type replayer struct {
-	requests [replayBatch]Request
+	requests [store.PrefetchWindow]Request // parsed ahead
 	ahead    Prefetcher
 	reader   resp.Reader
 	mostArgs int
@@ -58,7 +55,7 @@ func (c *Context) Replay(stream []byte) error {
 // parse prepares the first commands of stream. After an error, rest starts at the culprit.
 func (p *replayer) parse(stream []byte) (count int, rest []byte, err error) {
 	p.reader.MaxBulkBytes = math.MaxInt64
-	for p.reader.Reset(stream); count < replayBatch && len(stream) > 0; count++ {
+	for p.reader.Reset(stream); count < len(p.requests) && len(stream) > 0; count++ {
 		args, raw, err := p.reader.Next()
 		if raw == nil {
 			return 0, stream, cmp.Or(err, errors.New("not a whole command"))

@@ -12,6 +12,7 @@ import (
 	"flotilla/psync"
 	"flotilla/resp"
 	"flotilla/shard"
+	"flotilla/store"
 )
 
 const (
@@ -188,13 +189,12 @@ func (a *applier) flush() (failure error) {
 }
 
 func (a *applier) execute(run *shard.Run, u *shard.Upstream) (failure error) {
-	const prefetched = 32
 	start, fetchedTo := 0, 0
 	for _, unit := range a.units {
 		wrote := run.Atomically(func() {
 			for ; start < unit.end && failure == nil; start++ {
 				if start == fetchedTo {
-					fetchedTo = min(start+prefetched, len(a.writes))
+					fetchedTo = min(start+store.PrefetchWindow, len(a.writes))
 					prefetch(run, a.writes[start:fetchedTo])
 				}
 				failure = a.executeOne(run, &a.writes[start])

@@ -9,6 +9,7 @@ import (
 	"flotilla/command"
 	"flotilla/resp"
 	"flotilla/slots"
+	"flotilla/store"
 )
 
 // maxImports is how many imports a shard remembers. One that is forgotten while it runs is stopped, never repeated.
@@ -131,11 +132,10 @@ func (r *Run) overflows(writes []ImportedWrite) bool {
 
 // executeImported stops at the first command that fails.
 func (r *Run) executeImported(client ClientID, writes []ImportedWrite) (failure string) {
-	const prefetched = 32
 	session := Session{Client: client, Reply: &resp.Writer{Proto: 2, Bounded: true}}
 	r.context.Importing = true
 	defer func() { r.context.Importing = false }()
-	for group := range slices.Chunk(writes, prefetched) {
+	for group := range slices.Chunk(writes, store.PrefetchWindow) {
 		for i := range group {
 			r.Expect(&group[i].Request)
 		}

@@ -6,14 +6,14 @@ import (
 	"unsafe"
 )
 
-// prefetchWindow is how many lookups overlap.
-const prefetchWindow = 32
+// PrefetchWindow is how many lookups overlap, and so how far ahead it pays to look.
+const PrefetchWindow = 32
 
 // Prefetch overlaps the cache misses that looking up keys would otherwise take
 // one after another. It works best with a few dozen keys.
 func (d *DB) Prefetch(keys []Key) {
 	// Each pass starts the loads that the next one needs.
-	var segments [prefetchWindow]segment
+	var segments [PrefetchWindow]segment
 	var tables [len(segments)]buckets
 	var items [len(segments)]*item
 	for len(keys) > 0 {
@@ -65,8 +65,8 @@ func (d *DB) PrefetchMembers(members []Member) {
 		page *dictPage
 		tag  dictSlot
 	}
-	var window [prefetchWindow]probe
-	for batch := range slices.Chunk(members, prefetchWindow) {
+	var window [PrefetchWindow]probe
+	for batch := range slices.Chunk(members, PrefetchWindow) {
 		probes := window[:0]
 		for _, m := range batch {
 			if table := d.dictOf(m.Key); table != nil {
