@@ -120,6 +120,7 @@ func (c *conn) awaitMembership() bool {
 		c.holdUntil = time.Now().Add(holdFor)
 	}
 	for c.access.users.IsProvisional && time.Now().Before(c.holdUntil) && !c.server.isClosing() {
+		c.socket.StepAside()
 		time.Sleep(10 * time.Millisecond)
 		c.followUsers()
 	}

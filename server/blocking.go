@@ -151,6 +151,7 @@ func (c *conn) awaitUnpause(r *command.Request) {
 	for p := c.server.pause.Load(); p != nil && (writes || !p.writesOnly) && !c.server.isClosing(); p = c.server.pause.Load() {
 		c.state.paused = true
 		c.flush(false)
+		c.socket.StepAside()
 		select {
 		case <-p.over:
 		case <-c.server.closing:

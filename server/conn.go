@@ -126,7 +126,7 @@ func (c *conn) serve() {
 		for more := true; more && !c.closed; {
 			more = c.handleBatch()
 		}
-		if c.meter.wasLong || len(c.reply.Buf) >= heavyReplyBytes {
+		if c.meter.wasLong {
 			c.meter.wasLong = false
 			c.socket.StepAside() // a client with many such turns is moved off the loop
 		}
@@ -219,12 +219,18 @@ func (c *conn) flush(staysBusy bool) {
 	if c.meter.tally.Publish(); c.visit != nil {
 		return // a frame has one answer
 	}
+	if len(c.reply.Buf) >= heavyReplyBytes {
+		c.socket.StepAside()
+	}
 
 	o := &c.out
 	o.mu.Lock()
 	c.publishProfileLocked(staysBusy)
 	if replies := c.reply.Buf; cap(replies) > keptReplyBytes {
-		c.reply.Buf, c.expectedReplyBytes = nil, min(len(replies), flushBytes)
+		// More than that was a few large values, each of which makes its own room at once.
+		if c.reply.Buf = nil; len(replies) <= 2*flushBytes {
+			c.expectedReplyBytes = len(replies)
+		}
 		o.giveLocked(replies)
 	} else {
 		c.reply.Buf = replies[:0]

@@ -158,7 +158,10 @@ func (c *conn) finishErrands() {
 		}
 		c.sendMerged()
 	}
-	c.reply.Buf, k.merged = append(k.merged, c.reply.Buf[k.copied:]...), gateway.Emptied(c.reply.Buf)
+	unmerged := c.reply.Buf
+	if c.reply.Buf, k.merged = append(k.merged, unmerged[k.copied:]...), gateway.Emptied(unmerged); k.merged == nil {
+		resp.Recycle(unmerged)
+	}
 	clear(f.errands)
 	f.errands, k.next, k.copied, k.rounds, k.encoded = f.errands[:0], 0, 0, 0, gateway.Emptied(k.encoded)
 	for _, p := range k.parcels[:cap(k.parcels)] {
@@ -267,6 +270,7 @@ func (c *conn) hold(changed <-chan struct{}, pause *time.Duration) bool {
 	if *pause = min(2**pause+time.Millisecond/2, 25*time.Millisecond); isFirst || wait <= 0 {
 		return isFirst
 	}
+	c.socket.StepAside()
 	select {
 	case <-changed:
 	case <-time.After(wait):

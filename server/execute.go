@@ -188,6 +188,7 @@ func (c *conn) findLeader(slot slots.Slot, try func(*cluster.Route) (retry <-cha
 		if isElsewhere || retry == nil { // nothing announces that a leader has been heard again, or serves again
 			wait = min(wait, 25*time.Millisecond)
 		}
+		c.socket.StepAside()
 		select {
 		case <-retry:
 		case <-routes.Changed:
@@ -326,7 +327,7 @@ func (c *conn) settle() {
 func (c *conn) mend(pending []pendingReply) {
 	mended, copied := resp.Writer{Proto: c.reply.Proto}, 0
 	for _, p := range pending {
-		err := p.ticket.Wait()
+		err := c.waitFor(p.ticket)
 		if err == nil || p.end == p.start {
 			continue
 		}

@@ -210,7 +210,7 @@ func (c *conn) recall(pending []pendingReply) {
 	c.awaitRound(false) // its parcels know the errands by their places
 	var recalled []errand
 	for _, p := range pending {
-		err := p.ticket.Wait()
+		err := c.waitFor(p.ticket)
 		if err == nil && !p.wrote || p.start == p.end {
 			continue
 		}

@@ -67,6 +67,7 @@ func (o *outbox) awaitBudget() {
 		if progress == nil {
 			return
 		}
+		o.socket.StepAside()
 		select {
 		case <-progress:
 		case <-time.After(readerPatience):

@@ -225,6 +225,7 @@ func (c *conn) awaitScripts(needed *cluster.Route) (refusal string) {
 			return status.Busy()
 		}
 		c.endRun()
+		c.socket.StepAside()
 		time.Sleep(pause)
 	}
 }
