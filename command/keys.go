@@ -254,7 +254,7 @@ func (c *Context) flush(args [][]byte, from, to int) (ok bool) {
 	}
 	for index := from; index < to; index++ {
 		db := c.Keyspace.DB(index)
-		c.dirty = c.dirty || db.Len() > 0
+		c.dirty = c.dirty || db.StoredLen() > 0
 		c.Observer.Replaced(index)
 		db.Flush()
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"flotilla/shard"
+	"flotilla/slots"
 )
 
 func TestKeylessCommandsCoverTheShardsThatANodeLeads(t *testing.T) {
@@ -72,13 +73,10 @@ func TestKeylessCommandsMeetEachKeyOnceWhileSlotsAreFrozen(t *testing.T) {
 		return len(slices.Compact(slices.Sorted(slices.Values(keys))))
 	}
 	for name, count := range map[string]func(front *session, masters []*session) int{
-		"DBSIZE through the gateway": func(front *session, _ []*session) int {
-			size, _ := strconv.Atoi(front.send("DBSIZE").next().Text)
-			return size
-		},
-		"KEYS through the gateway": func(front *session, _ []*session) int { return len(listed(front)) },
-		"KEYS on each master":      func(_ *session, masters []*session) int { return distinct(masters, listed) },
-		"SCAN on each master":      func(_ *session, masters []*session) int { return distinct(masters, scanned) },
+		"DBSIZE through the gateway": func(front *session, _ []*session) int { return front.size() },
+		"KEYS through the gateway":   func(front *session, _ []*session) int { return len(listed(front)) },
+		"KEYS on each master":        func(_ *session, masters []*session) int { return distinct(masters, listed) },
+		"SCAN on each master":        func(_ *session, masters []*session) int { return distinct(masters, scanned) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -98,4 +96,57 @@ func TestKeylessCommandsMeetEachKeyOnceWhileSlotsAreFrozen(t *testing.T) {
 			})
 		})
 	}
+}
+
+func (c *session) size() int {
+	size, _ := strconv.Atoi(c.send("DBSIZE").next().Text)
+	return size
+}
+
+func TestKeylessCommandsMeetEachKeyOnceWhenANodeLeadsBothEndsOfAMove(t *testing.T) {
+	t.Parallel()
+	skipIfShort(t)
+	startGateways(t, shape{nodes: 1, sharded: true}, "--shards-per-node", "3").play(func(s *scene) {
+		direct, front := s.dial(s.Nodes[0], 2), s.dialGateway(s.Nodes[0], 2)
+		light := spread(5000) // more than a slice of KEYS
+		front.sets(light)
+		var heavy []string
+		for _, from := range []int{2, 0, 1} {
+			heavy = s.burden(statusOf(t, s.Nodes[0]).Shards[from].Slots, heavy)
+			releases := s.countSteps(shard.Released) + len(s.rebalance())
+			for ctx, isOver := patiently(t), false; !isOver; s.check(ctx.Err()) {
+				isOver = s.countSteps(shard.Released) >= releases
+				for _, c := range []*session{direct, front} {
+					listed := c.send("KEYS *").next().Texts()
+					counts := []int{len(listed), len(slices.Compact(slices.Sorted(slices.Values(listed)))), c.size(), len(c.scanAll("COUNT 1000"))}
+					if want := len(light) + len(heavy); slices.Min(counts) != want || slices.Max(counts) != want {
+						s.failf("KEYS, its distinct names, DBSIZE and SCAN met %v keys of %d", counts, want)
+					}
+				}
+			}
+			s.healthy()
+		}
+	})
+}
+
+func TestAFlushThatWaitsForFrozenSlotsEmptiesTheOtherShardsOnce(t *testing.T) {
+	t.Parallel()
+	skipIfShort(t)
+	startGateways(t, sharded.withProxy(), "--copies", "1").play(func(s *scene) {
+		source, target := s.Nodes[1], s.Nodes[2]
+		flusher, writer := s.dialGateway(s.Nodes[0], 2), s.dialGateway(s.Nodes[0], 2)
+		moving, staying := s.key(1, "moving"), s.key(0, "staying")
+		writer.send("MSET", moving, "old", staying, "old").gets("+OK")
+		s.Network.Delay(source, target, 100*time.Millisecond)
+		s.Network.Delay(target, source, 100*time.Millisecond)
+		freezes, targetID := s.countSteps(shard.Frozen), s.dial(target, 2).send("CLUSTER MYID").next().Text
+		s.dial(s.Nodes[0], 2).send(fmt.Sprint("CLUSTER SETSLOT ", slots.Of([]byte(moving)), " NODE ", targetID))
+		s.awaitStep(shard.Frozen, freezes)
+
+		flusher.send("FLUSHALL")
+		writer.getsEventually("EXISTS "+staying, ":0")
+		writer.send("SET", staying, "new").gets("+OK")
+		flusher.gets("+OK")
+		writer.send("MGET", moving, staying).gets(`[$nil "new"]`)
+	})
 }

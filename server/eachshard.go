@@ -82,25 +82,14 @@ func (c *conn) executeKeyless(r *command.Request) {
 	}
 }
 
-// askShards runs a command on some shards, and returns the replies instead of sending them. It returns nil if a
-// shard's slots are no longer those of its route, and then mayHaveRun says whether the command ran on others.
-func (c *conn) askShards(routes []*cluster.Route, r *command.Request) (replies [][]byte, mayHaveRun bool) {
-	c.settle()
-	if !c.forwards() {
+// askShards runs a command on some shards, and returns the replies instead of sending them.
+// That of a shard whose slots are not those of its route is Misplaced.
+func (c *conn) askShards(routes []*cluster.Route, r *command.Request) (replies [][]byte) {
+	if c.settle(); !c.forwards() || len(routes) == 0 {
 		for _, route := range routes {
-			if r.Key.Slot = route.Home; c.enter(route.Home, c.accessFor(r.Spec.Flags)) {
-				if !slices.Equal(route.Slots, c.run.Owned()) {
-					c.endRun()
-					return nil, len(replies) > 0
-				}
-				c.execute(r)
-			}
-			start := c.replyStart
-			c.settle()
-			replies = append(replies, bytes.Clone(c.reply.Buf[start:]))
-			c.reply.Buf, c.replyStart = c.reply.Buf[:start], start
+			replies = append(replies, c.askOwnShard(route, r))
 		}
-		return replies, true
+		return replies
 	}
 	errands := make([]errand, len(routes))
 	for i, route := range routes {
@@ -108,35 +97,64 @@ func (c *conn) askShards(routes []*cluster.Route, r *command.Request) (replies [
 			errands[i].Slots = route.Slots
 		}
 	}
-	replies = c.ask(errands...)
-	if rest := slices.DeleteFunc(slices.Clone(replies), func(reply []byte) bool { return string(reply) == gateway.Misplaced }); len(rest) < len(replies) {
-		return nil, len(rest) > 0
-	}
-	return replies, true
+	return c.ask(errands...)
 }
 
-// combineShards starts again if slots have moved meanwhile, so that it misses no key and counts none twice.
+func (c *conn) askOwnShard(route *cluster.Route, r *command.Request) (reply []byte) {
+	if r.Key.Slot = route.Home; c.enter(route.Home, c.accessFor(r.Spec.Flags)) {
+		if c.leavesIfMisplaced(route) {
+			return []byte(gateway.Misplaced)
+		}
+		c.execute(r)
+	}
+	start := c.replyStart
+	c.settle()
+	reply = bytes.Clone(c.reply.Buf[start:])
+	c.reply.Buf, c.replyStart = c.reply.Buf[:start], start
+	return reply
+}
+
+// leavesIfMisplaced ends the open run unless its shard has just the slots of a route. It has not from a move's freeze until the routes have its outcome.
+func (c *conn) leavesIfMisplaced(route *cluster.Route) bool {
+	if !slices.Equal(route.Slots, c.run.Owned()) {
+		c.endRun()
+	}
+	return c.run == nil
+}
+
+func isMisplaced(reply []byte) bool { return string(reply) == gateway.Misplaced }
+
+// combineShards misses no key and counts none twice while slots move. A read starts again for that. A write goes on
+// with the slots that it has yet to reach, since a second flush would undo what clients wrote after seeing the first.
 func (c *conn) combineShards(r *command.Request) {
-	hasRun := false
+	var reached slots.Ranges
+	var kept [][]byte
 	for pause := time.Duration(0); ; {
-		changed, covered := c.server.node.Routes().Changed, c.coveredShards()
-		var replies [][]byte
-		mayHaveRun := false
-		if len(covered) > 0 {
-			replies, mayHaveRun = c.askShards(covered, r)
+		changed, routes := c.server.node.Routes().Changed, c.coveredShards()
+		isUnknown := len(routes) == 0 && c.forwards()
+		if reached != nil {
+			routes = slices.DeleteFunc(routes, func(route *cluster.Route) bool { return len(route.Slots.Without(reached...)) == 0 })
 		}
-		if replies == nil && !c.hold(changed, &pause) {
-			replies = [][]byte{errorReply(c.wordRefusal(errMisplaced, false))}
+		replies := c.askShards(routes, r)
+		if !isUnknown && !slices.ContainsFunc(replies, isMisplaced) {
+			kept = append(kept, replies...)
+			break
 		}
-		if hasRun = hasRun || mayHaveRun && (replies == nil || len(covered) > len(replies)); replies == nil {
-			continue
+		for i, reply := range replies {
+			if r.Spec.Flags&command.Write != 0 && !isMisplaced(reply) {
+				kept, reached = append(kept, reply), reached.With(routes[i].Slots...)
+			}
 		}
-		if hasRun && r.Spec.Flags&command.Write != 0 {
-			replies = append(replies, []byte("+OK\r\n")) // for the shards of an earlier try
+		if !c.hold(changed, &pause) {
+			kept = append(kept, errorReply(c.wordRefusal(errMisplaced, false)))
+			break
 		}
-		gateway.Combine(r.Spec, replies, &c.reply)
+	}
+	if len(kept) == 0 { // the node's last slots have left meanwhile
+		gateway.RunOn(nil, nil, r, &c.reply)
 		return
 	}
+	gateway.Combine(r.Spec, kept, &c.reply)
 }
 
 // scanShards is SCAN in the order of the slots.
@@ -156,12 +174,12 @@ func (c *conn) scanShards(r *command.Request) {
 		}
 		var step command.Request
 		step.Prepare(slices.Concat([][]byte{r.Args[0], strconv.AppendUint(nil, scan.Step(span), 10)}, r.Args[2:]), nil)
-		switch replies, _ := c.askShards([]*cluster.Route{route}, &step); {
-		case replies != nil && gateway.IsError(replies[0]):
-			c.reply.Buf = append(c.reply.Buf, replies[0]...)
+		switch reply := c.askShards([]*cluster.Route{route}, &step)[0]; {
+		case gateway.IsError(reply):
+			c.reply.Buf = append(c.reply.Buf, reply...)
 			return
-		case replies != nil:
-			goesOn = scan.Take(span, replies[0])
+		case !isMisplaced(reply):
+			goesOn = scan.Take(span, reply)
 			steps++
 		case !c.hold(changed, &pause):
 			c.reply.Error(c.wordRefusal(errMisplaced, false))

@@ -21,26 +21,34 @@ var keysCommand = command.Find("keys")
 // keysPerSlice is how many keys KEYS looks at in one hold of a shard's lock.
 const keysPerSlice = "2048"
 
-// keyWalk is a KEYS in progress.
+// keyWalk is a KEYS in progress. Like SCAN, it goes in the order of the slots, wherever they are.
 type keyWalk struct {
 	pattern []byte
+	cursor  uint64
 	listed  int
+	// A scan repeats a key only within a slot, so these are the names so far from the cursor's.
+	seen    map[string]bool
+	slice   resp.Writer
 	tickets []*shard.Ticket // on which its slices depend
 }
 
 // listKeys is KEYS outside a transaction or script. It is a SCAN from start to end, and
 // so lists every key that exists throughout and none that is absent throughout, but lists each once.
 func (c *conn) listKeys(r *command.Request) {
-	homes := []slots.Slot{c.homeSlot()}
-	if c.settings.ClusterEnabled && c.face == directFace {
-		homes = homesOf(c.ledShards())
-	}
 	c.settle()
-	walk, start := keyWalk{pattern: r.Args[1]}, c.reply.Defer()
-	for _, home := range homes {
-		if !c.walkShard(home, &walk) {
+	walk, start := keyWalk{pattern: r.Args[1], slice: resp.Writer{Proto: 2}}, c.reply.Defer()
+	for ; store.CursorSlot(walk.cursor) < slots.Count; runtime.Gosched() {
+		end := len(c.reply.Buf)
+		span, ok := c.enterNextSpan(store.CursorSlot(walk.cursor))
+		if !ok {
+			c.reply.Buf = slices.Delete(c.reply.Buf, c.replyStart, end)
 			return
 		}
+		if c.run == nil {
+			break
+		}
+		c.listSlice(&walk, span)
+		c.holdUntil = time.Time{} // a long walk may meet several moves
 	}
 	c.reply.EndArray(start, walk.listed)
 	if slices.ContainsFunc(walk.tickets, func(t *shard.Ticket) bool { return c.waitFor(t) != nil }) {
@@ -52,65 +60,65 @@ func (c *conn) listKeys(r *command.Request) {
 	}
 }
 
-func homesOf(routes []*cluster.Route) (homes []slots.Slot) {
-	for _, route := range routes {
-		homes = append(homes, route.Home)
+// enterNextSpan opens a run on the shard that a walk comes to next, if there is one, and returns the
+// slots before it comes to another. Unless ok, it has replied with the reason.
+func (c *conn) enterNextSpan(from slots.Slot) (span slots.Range, ok bool) {
+	access := c.accessFor(command.ReadOnly)
+	if !c.settings.ClusterEnabled || c.visit != nil {
+		return slots.Every, c.enter(c.homeSlot(), access)
 	}
-	return homes
-}
-
-// walkShard adds a shard's keys to the reply, or replaces that with an error.
-func (c *conn) walkShard(home slots.Slot, walk *keyWalk) bool {
-	slice := resp.Writer{Proto: 2}
-	session := shard.Session{Client: c.session.Client, DB: c.session.DB, Reply: &slice}
-	// A scan repeats a key only within a slot, so these are the names so far from the cursor's.
-	seen := map[string]bool{}
-	for cursor := uint64(0); ; runtime.Gosched() {
-		if end := len(c.reply.Buf); !c.enterUnfrozen(home) {
-			c.reply.Buf = slices.Delete(c.reply.Buf, c.replyStart, end)
-			return false
-		}
-		var scan command.Request
-		scan.Prepare([][]byte{[]byte("scan"), strconv.AppendUint(nil, cursor, 10), []byte("match"), walk.pattern, []byte("count"), []byte(keysPerSlice)}, nil)
-		slice.Buf = slice.Buf[:0]
-		c.run.Execute(&session, &scan)
-		c.await(home, stakes{})
-		if c.endRun(); len(c.pending) > 0 {
-			walk.tickets, c.pending = append(walk.tickets, c.pending[0].ticket), c.pending[:0]
-		}
-
-		_, reply := redcon.ReadNextRESP(slice.Buf)
-		length, next := redcon.ReadNextRESP(reply.Data)
-		_, names := redcon.ReadNextRESP(reply.Data[length:])
-		earlier, from := seen, store.CursorSlot(cursor)
-		if cursor = uint64(next.Int()); store.CursorSlot(cursor) != from {
-			seen = map[string]bool{}
-		}
-		names.ForEach(func(name redcon.RESP) bool {
-			if slot := slots.Of(name.Data); slot != from || !earlier[string(name.Data)] {
-				c.reply.Bulk(name.Data)
-				if walk.listed++; slot == store.CursorSlot(cursor) {
-					seen[string(name.Data)] = true
-				}
+	for pause := time.Duration(0); ; {
+		changed, routes := c.server.node.Routes().Changed, c.coveredShards()
+		route, span := nextSpan(routes, from)
+		switch {
+		case route == nil:
+			return span, true
+		case !c.enter(route.Home, access):
+			return span, false
+		case !c.leavesIfMisplaced(route):
+			span.Last = slots.Every.Last
+			if other, next := nextSpan(slices.DeleteFunc(routes, func(r *cluster.Route) bool { return r == route }), from); other != nil {
+				span.Last = next.First - 1
 			}
-			return true
-		})
-		if c.stopClock(); cursor == 0 {
-			return true
+			return span, true
+		case !c.hold(changed, &pause):
+			c.turnAway(c.wordRefusal(errMisplaced, false))
+			return span, false
 		}
 	}
 }
 
-// enterUnfrozen is enter for a walk that must not pass over slots which a failed move would give back. A guest's own node sees to that.
-func (c *conn) enterUnfrozen(home slots.Slot) bool {
-	for pause := time.Duration(0); c.enter(home, c.accessFor(command.ReadOnly)); {
-		if c.visit != nil || !c.run.HasFrozenSlots() {
-			return true
-		}
-		if c.endRun(); !c.hold(nil, &pause) {
-			c.turnAway(errMisplaced)
-			break
-		}
+// listSlice adds some keys of span to the reply, and ends the open run.
+func (c *conn) listSlice(walk *keyWalk, span slots.Range) {
+	var scan command.Request
+	cursor := strconv.AppendUint(nil, max(walk.cursor, store.SlotCursor(span.First)), 10)
+	scan.Prepare([][]byte{[]byte("scan"), cursor, []byte("match"), walk.pattern, []byte("count"), []byte(keysPerSlice)}, nil)
+	walk.slice.Buf = walk.slice.Buf[:0]
+	c.run.Execute(&shard.Session{Client: c.session.Client, DB: c.session.DB, Reply: &walk.slice}, &scan)
+	c.await(c.runSlot, stakes{})
+	if c.endRun(); len(c.pending) > 0 {
+		walk.tickets, c.pending = append(walk.tickets, c.pending[0].ticket), c.pending[:0]
 	}
-	return false
+
+	_, reply := redcon.ReadNextRESP(walk.slice.Buf)
+	length, next := redcon.ReadNextRESP(reply.Data)
+	_, names := redcon.ReadNextRESP(reply.Data[length:])
+	earlier, from := walk.seen, store.CursorSlot(walk.cursor)
+	if walk.cursor = uint64(next.Int()); walk.cursor == 0 || store.CursorSlot(walk.cursor) > span.Last {
+		walk.cursor = store.SlotCursor(span.Last + 1)
+	}
+	reached := store.CursorSlot(walk.cursor)
+	if reached != from || walk.seen == nil {
+		walk.seen = map[string]bool{}
+	}
+	names.ForEach(func(name redcon.RESP) bool {
+		if slot := slots.Of(name.Data); slot <= span.Last && (slot != from || !earlier[string(name.Data)]) {
+			c.reply.Bulk(name.Data)
+			if walk.listed++; slot == reached {
+				walk.seen[string(name.Data)] = true
+			}
+		}
+		return true
+	})
+	c.stopClock()
 }

@@ -22,11 +22,11 @@ type Phase string
 const (
 	Unbegun Phase = ""
 
-	Arriving Phase = "arriving" // the keys are hidden, and do not expire
+	Arriving Phase = "arriving" // the keys are hidden
 	Owned    Phase = "owned"
 	Aborted  Phase = "aborted"
 
-	Frozen   Phase = "frozen" // the keys are kept, but neither served nor listed
+	Frozen   Phase = "frozen" // the keys are kept, but hidden
 	Released Phase = "released"
 	Thawed   Phase = "thawed"
 
@@ -77,13 +77,16 @@ func (o ownership) after(move Move, next Phase) ownership {
 	return o
 }
 
-// stored returns the slots whose keys the shard keeps.
-func (o ownership) stored() slots.Ranges {
+// hidden returns the slots whose keys the shard keeps, though they may be another's. It does not count, list, expire or evict them.
+func (o ownership) hidden() slots.Ranges {
 	if o.Phase == Arriving || o.Phase == Frozen {
-		return o.Owned.With(o.Move.Slots...)
+		return o.Move.Slots
 	}
-	return o.Owned
+	return nil
 }
+
+// stored returns the slots whose keys the shard keeps.
+func (o ownership) stored() slots.Ranges { return o.Owned.With(o.hidden()...) }
 
 func (o ownership) encode() []byte {
 	encoded, _ := json.Marshal(o) // plain data
@@ -105,9 +108,7 @@ func (s *Shard) setOwnership(next ownership) {
 	}
 	lost := s.ownership.Owned.Without(next.Owned...).Set()
 	s.ownership, s.owned = next, next.Owned.Set()
-	if s.keys.Hide(nil); next.Phase == Arriving {
-		s.keys.Hide(next.Move.Slots)
-	}
+	s.keys.Hide(next.hidden())
 	if lost != (slots.Set{}) {
 		isLost := func(id keyID) bool { return lost.Has(slots.Of([]byte(id.name))) }
 		s.spoilWatchesIf(isLost)
@@ -123,9 +124,6 @@ func (r *Run) Owns(slot slots.Slot) bool { return r.shard.owned.Has(slot) }
 
 // Owned returns all those slots.
 func (r *Run) Owned() slots.Ranges { return r.shard.ownership.Owned }
-
-// HasFrozenSlots reports whether the shard keeps keys that may be another's by now, or may become its own again.
-func (r *Run) HasFrozenSlots() bool { return r.shard.ownership.Phase == Frozen }
 
 // BeginFor is Begin for a Run that needs a slot. A copy that does not own it is not serving.
 func (s *Shard) BeginFor(slot slots.Slot, access Access) (*Run, <-chan struct{}, error) {
@@ -186,7 +184,7 @@ func (s *Shard) submit(change func() error) (*Ticket, error) {
 // SealIfEmpty has a leader without keys serve no slot for as long as it stays open, so that none can arrive before it is closed.
 func (s *Shard) SealIfEmpty(ctx context.Context) (isEmpty bool, err error) {
 	err = s.commit(ctx, func() error {
-		if isEmpty = s.keys.DB(0).Len() == 0; isEmpty {
+		if isEmpty = s.keys.DB(0).StoredLen() == 0; isEmpty {
 			s.owned = slots.Set{}
 		}
 		return nil

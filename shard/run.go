@@ -136,11 +136,6 @@ func (r *Run) execute(session *Session, request *command.Request) (wrote bool, b
 	if r.shard.holdsExpiry(c.NowUnixMs) && request.Spec.Flags&command.Write == 0 && !c.Importing {
 		c.Mode = command.Stale // an expired key looks absent, and stays
 	}
-	// Frozen keys are hidden only from clients: whatever asks whether a shard is empty must still find them.
-	if request.Keys == 0 && r.HasFrozenSlots() && request.Spec.Flags&command.Write == 0 {
-		r.shard.keys.Hide(r.shard.ownership.Move.Slots)
-		defer r.shard.keys.Hide(nil)
-	}
 	c.Execute(request)
 	if c.Mode = mode; request.Keys == 0 {
 		r.dependOnAll()

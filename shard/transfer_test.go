@@ -179,6 +179,7 @@ func TestKeysArriveWholeUnderWrites(t *testing.T) {
 				}
 			})
 		case Frozen:
+			m.source.leader().within(Read, func(c *client) { c.Inspect().Hide(nil) })
 			want = contentOf(m.source.leader(), reads)
 		}
 	}
@@ -207,9 +208,11 @@ func TestFrozenKeysAreNeitherCountedNorListed(t *testing.T) {
 			m.source.expect("KEYS *", "*1 $7 staying")
 			m.source.expect("SCAN 0", "*2 $1 0 *1 $7 staying")
 			m.source.expect("RANDOMKEY", "$7 staying")
-			if held := m.source.leader().Summary().Keys(); held != 101 {
-				t.Errorf("the source reports that it holds %d keys", held)
-			}
+			m.source.leader().within(Read, func(c *client) {
+				if summary := c.Summary(); summary.Keys() != 101 || summary.Databases[0].Keys != 1 {
+					t.Errorf("the source reports that it holds %d keys, and serves %d", summary.Keys(), summary.Databases[0].Keys)
+				}
+			})
 			if m.move.ID == 1 {
 				m.step(m.target, Aborted)
 			}
@@ -218,6 +221,39 @@ func TestFrozenKeysAreNeitherCountedNorListed(t *testing.T) {
 		}
 	}
 	m.land()
+}
+
+// The target may have renewed it.
+func TestAFrozenKeyDoesNotExpire(t *testing.T) {
+	m := newMover(t, slots.Ranges{slots.Every}, "a")
+	m.source.commit("SET key 1 EX 1000")
+	m.at = func(step Phase) {
+		if source := m.source.leader(); step == Owned {
+			source.skew.Store(int64(time.Hour))
+			source.expire()
+			source.within(Read, func(c *client) {
+				if c.Summary().Keys() != 1 {
+					t.Error("the key has gone")
+				}
+			})
+		}
+	}
+	m.land()
+}
+
+func TestAFlushOfNothingButFrozenKeysReachesEveryCopy(t *testing.T) {
+	m := newMover(t, slots.Ranges{slots.Every}, "a", "b")
+	m.source.commit("SET key 1")
+	m.at = func(step Phase) {
+		if step == Frozen {
+			m.source.commit("FLUSHALL")
+			m.step(m.target, Aborted)
+		}
+	}
+	if m.try() {
+		t.Error("an aborted move landed")
+	}
+	m.source.converge()
 }
 
 func TestAKeyThatIsDueArrivesAndThenExpires(t *testing.T) {

@@ -26,6 +26,7 @@ type Summary struct {
 	UsedBytes   int64
 	Unfreed     int // flushed databases and dropped slots
 	Databases   []DatabaseSummary
+	FrozenKeys  int // kept until a move is decided, and not among those of Databases
 	BlockedKeys int
 	WatchedKeys int
 	Stats       command.Stats
@@ -51,8 +52,9 @@ func (d DatabaseSummary) Plus(other DatabaseSummary) DatabaseSummary {
 	return DatabaseSummary{d.Index, d.Keys + other.Keys, d.Expiring + other.Expiring, d.TotalTTLMs + other.TotalTTLMs}
 }
 
-// Keys returns the number of keys in all databases.
-func (s *Summary) Keys() (keys int) {
+// Keys returns the number of keys in all databases, and the frozen ones.
+func (s *Summary) Keys() int {
+	keys := s.FrozenKeys
 	for _, db := range s.Databases {
 		keys += db.Keys
 	}
@@ -89,6 +91,9 @@ func (s *Shard) summarize() {
 		if db := s.keys.DB(index); db.Len() > 0 {
 			summary.Databases = append(summary.Databases, DatabaseSummary{index, db.Len(), db.Expiring(), db.TotalTTL(s.options.Now().UnixMilli())})
 		}
+	}
+	if db := s.keys.DB(0); s.ownership.Phase == Frozen {
+		summary.FrozenKeys = db.StoredLen() - db.Len()
 	}
 	s.summary.Store(summary)
 }
@@ -158,7 +163,7 @@ func (s *Shard) mayTidy() bool {
 
 func (s *Shard) expire() (more bool) {
 	s.mu.Lock()
-	if !s.mayTidy() || s.PauseExpiry.Load() || s.ownership.Phase == Arriving || s.holdsExpiry(s.options.Now().UnixMilli()) {
+	if !s.mayTidy() || s.PauseExpiry.Load() || s.ownership.hidden() != nil || s.holdsExpiry(s.options.Now().UnixMilli()) {
 		s.mu.Unlock()
 		return false
 	}

@@ -104,6 +104,9 @@ type database struct {
 // Len returns the number of keys.
 func (d *DB) Len() int { return d.keys - d.hiddenLen() }
 
+// StoredLen is Len with the hidden keys.
+func (d *DB) StoredLen() int { return d.keys }
+
 // Expiring returns the number of keys that have an expiry time. Those of a
 // dropped slot count until Maintain has freed them.
 func (d *DB) Expiring() int { return d.expiring }
