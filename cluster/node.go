@@ -7,7 +7,7 @@
 // of itself. Each local Raft group knows its own leader. Routes is their sum.
 // None of them decides whether a command may run: only the shard does.
 //
-// Lock order: switching, copiesMu, a shard's lock, aclFileMu, usersMu, saveMu, mu. Host.Configure is called under copiesMu.
+// Lock order: switching, copiesMu, a shard's lock, aclFileMu, usersMu, saveMu or metadata.mu, mu. Host.Configure is called under copiesMu.
 package cluster
 
 import (
