@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"flotilla/slots"
@@ -121,20 +122,33 @@ func (c *Cluster) formRedisCluster(ctx context.Context, masters, owners int) err
 			}
 		}
 	}
+	// A node that hears of a replica before it has met the master denies it its vote for seconds, and that costs a failover a minute.
+	if err := c.wait(ctx, "the nodes to meet", func(ctx context.Context) error {
+		return each(c.Nodes, func(node *Node) error { return node.hasMet(ctx, len(c.Nodes)) })
+	}); err != nil {
+		return err
+	}
 	for i, replica := range c.Nodes[masters:] {
 		id, err := c.Nodes[i%masters].Do(ctx, "CLUSTER", "MYID").Text()
 		if err != nil {
 			return err
 		}
-		replicate := func(ctx context.Context) error { return replica.Do(ctx, "CLUSTER", "REPLICATE", id).Err() }
-		if err := c.wait(ctx, replica.Addr+" to meet its master", replicate); err != nil {
-			return err
+		if err := replica.Do(ctx, "CLUSTER", "REPLICATE", id).Err(); err != nil {
+			return fmt.Errorf("%s: %w", replica.Addr, err)
 		}
 	}
 	c.healthy = func(ctx context.Context) error {
 		return each(c.Nodes, func(node *Node) error { return node.redisClusterHealthy(ctx) })
 	}
 	return c.WaitHealthy(ctx)
+}
+
+func (n *Node) hasMet(ctx context.Context, nodes int) error {
+	known, err := n.Do(ctx, "CLUSTER", "NODES").Text()
+	if err == nil && strings.Count(known, "\n")-strings.Count(known, "handshake") < nodes {
+		return fmt.Errorf("%s knows only %q", n.Addr, known)
+	}
+	return err
 }
 
 func (n *Node) redisClusterHealthy(ctx context.Context) error {
