@@ -7,6 +7,7 @@ type Prefetcher struct {
 	requests []*Request
 	keys     []store.Key
 	members  []store.Member
+	streams  []*store.Key
 }
 
 // Add notes a request, which must stay as it is until Run.
@@ -19,17 +20,22 @@ func (p *Prefetcher) Add(r *Request) {
 // Run prefetches for the requests that have been added, and forgets them.
 func (p *Prefetcher) Run(db *store.DB) {
 	if db.Prefetch(p.keys); db.HasLargeObjects() {
+		readsStreams := false
 		for _, r := range p.requests {
 			if name := r.likelyMember(); name != nil {
 				p.members = append(p.members, store.Member{Key: &r.Key, Name: name})
+			} else if last := len(p.streams) - 1; r.Spec.Group == GroupStream && (last < 0 || p.streams[last].Hash != r.Key.Hash) {
+				p.streams, readsStreams = append(p.streams, &r.Key), readsStreams || r.Spec.Flags&Fast == 0
 			}
 		}
 		db.PrefetchMembers(p.members)
+		db.PrefetchStreams(p.streams, readsStreams)
 	}
 	clear(p.requests)
 	clear(p.keys)
 	clear(p.members)
-	p.requests, p.keys, p.members = p.requests[:0], p.keys[:0], p.members[:0]
+	clear(p.streams)
+	p.requests, p.keys, p.members, p.streams = p.requests[:0], p.keys[:0], p.members[:0], p.streams[:0]
 }
 
 // likelyMember returns the field or member that a request looks up, or nil. A wrong guess costs only a little time.

@@ -9,6 +9,9 @@ import (
 // PrefetchWindow is how many lookups overlap, and so how far ahead it pays to look.
 const PrefetchWindow = 32
 
+// mostPrefetchedBytes is how much of one value is fetched ahead.
+const mostPrefetchedBytes = 1 << 10
+
 // Prefetch overlaps the cache misses that looking up keys would otherwise take
 // one after another. It works best with a few dozen keys.
 func (d *DB) Prefetch(keys []Key) {
@@ -39,8 +42,8 @@ func (d *DB) Prefetch(keys []Key) {
 			}
 		}
 		for _, it := range found {
-			const stepBytes, mostBytes = 2 * cacheLineBytes, 1 << 10
-			for offset, end := stepBytes, min(it.header().itemBytes(), mostBytes); offset < end; offset += stepBytes {
+			const stepBytes = 2 * cacheLineBytes
+			for offset, end := stepBytes, min(it.header().itemBytes(), mostPrefetchedBytes); offset < end; offset += stepBytes {
 				prefetch(unsafe.Add(unsafe.Pointer(it), offset))
 			}
 		}
@@ -53,7 +56,7 @@ type Member struct {
 	Name []byte
 }
 
-// HasLargeObjects reports whether PrefetchMembers may be of use.
+// HasLargeObjects reports whether PrefetchMembers and PrefetchStreams may be of use.
 func (d *DB) HasLargeObjects() bool {
 	const cachedBytes = 1 << 20
 	return d.objectBytes > cachedBytes
@@ -88,6 +91,55 @@ func (d *DB) PrefetchMembers(members []Member) {
 				prefetch(unsafe.Pointer(&p.page.records[slot.index()]))
 			}
 		}
+	}
+}
+
+// PrefetchStreams is like PrefetchMembers, for the last node of the stream under each key.
+func (d *DB) PrefetchStreams(keys []*Key, forReading bool) {
+	var objects [PrefetchWindow]*heldObject
+	var streams [PrefetchWindow]*Stream
+	var lastNodes [PrefetchWindow]*streamNode
+	for batch := range slices.Chunk(keys, PrefetchWindow) {
+		held, nodes := objects[:0], lastNodes[:0]
+		for _, key := range batch {
+			if _, it := d.lookup(key); it != nil && it.header().valueType() == TypeStream {
+				held = append(held, d.objects.at(readHandle(it.value())))
+				prefetch(unsafe.Pointer(held[len(held)-1]))
+			}
+		}
+		for i, object := range held {
+			streams[i] = object.Object.(*Stream)
+			prefetchWhole(streams[i])
+		}
+		for _, s := range streams[:len(held)] {
+			if n := s.lastNode(); n != nil {
+				nodes = append(nodes, n)
+				prefetchWhole(n)
+			}
+		}
+		for _, n := range nodes {
+			n.prefetch(forReading)
+		}
+	}
+}
+
+func prefetchWhole[T Stream | streamNode](value *T) {
+	for offset := uintptr(0); offset < unsafe.Sizeof(*value); offset += cacheLineBytes {
+		prefetch(unsafe.Add(unsafe.Pointer(value), offset))
+	}
+	prefetch(unsafe.Add(unsafe.Pointer(value), unsafe.Sizeof(*value)-1))
+}
+
+// prefetch covers the node's counts, and its first entries or the place for the next.
+func (n *streamNode) prefetch(forReading bool) {
+	if prefetch(unsafe.Pointer(&n.pack[0])); !forReading {
+		prefetch(unsafe.Pointer(&n.live[len(n.live)-1]))
+		prefetch(unsafe.Pointer(&n.pack[len(n.pack)-1]))
+		return
+	}
+	prefetch(unsafe.Pointer(&n.live[0]))
+	for offset := cacheLineBytes; offset < min(len(n.pack), mostPrefetchedBytes); offset += cacheLineBytes {
+		prefetch(unsafe.Pointer(&n.pack[offset]))
 	}
 }
 

@@ -31,3 +31,26 @@ func TestMembersOfEveryLargeCollectionArePrefetched(t *testing.T) {
 		t.Errorf("%v allocations", allocations)
 	}
 }
+
+func TestPrefetchingStreamsTakesAnyKeyAndAllocatesNothing(t *testing.T) {
+	db := openKeyspace(t, 1).DB(0)
+	for name, length := range map[string]int{"empty": 0, "short": 1, "long": 1000, "drained": 1} {
+		s := entryNamed(db, name).MutableStream()
+		for i := range length {
+			s.Add(StreamID{Ms: uint64(i + 1)}, [][]byte{[]byte("field"), make([]byte, 100)}, 100)
+		}
+	}
+	entryNamed(db, "drained").MutableStream().Trim(StreamTrim{})
+	(&Set{*entryNamed(db, "set")}).Add(listpack.Int(1))
+	var keys []*Key
+	for range PrefetchWindow {
+		for _, name := range []string{"empty", "short", "long", "drained", "set", "missing"} {
+			keys = append(keys, new(MakeKey([]byte(name))))
+		}
+	}
+	for _, forReading := range []bool{false, true} {
+		if allocations := testing.AllocsPerRun(1, func() { db.PrefetchStreams(keys, forReading) }); allocations > 0 {
+			t.Errorf("%v allocations", allocations)
+		}
+	}
+}

@@ -84,8 +84,7 @@ func (s *Stream) lastNode() *streamNode {
 	if s.length == 0 {
 		return nil
 	}
-	_, n := s.nodes.At(s.nodes.Len() - 1)
-	return n
+	return s.nodes.Value(s.nodes.Len() - 1)
 }
 
 // Add appends an entry of fields and values in turn. Its id must be above LastID.
@@ -128,13 +127,13 @@ type streamPlace struct{ node, index int }
 
 // place returns where id is or would be, which may be just past a node's entries.
 func (s *Stream) place(id StreamID) (at streamPlace, found bool) {
-	if s.length == 0 {
-		return at, false
+	if s.length == 0 || !s.firstID.Before(id) {
+		return at, s.length > 0 && id == s.firstID
 	}
 	rank, n := s.nodes.Find(id.key(new([8]byte)))
 	if n == nil {
 		rank = max(rank-1, 0)
-		_, n = s.nodes.At(rank)
+		n = s.nodes.Value(rank)
 	}
 	index := n.countBefore(id)
 	return streamPlace{rank, index}, index < len(n.live) && n.id(index) == id
@@ -146,7 +145,7 @@ func (s *Stream) Entry(id StreamID) (entry StreamEntry, found bool) {
 	if !found {
 		return entry, false
 	}
-	_, n := s.nodes.At(at.node)
+	n := s.nodes.Value(at.node)
 	return n.entry(at.index), true
 }
 
@@ -164,13 +163,12 @@ func (s *Stream) Range(low, high StreamID, reverse bool) iter.Seq[StreamEntry] {
 
 func (s *Stream) walk(low, high StreamID, yield func(StreamEntry) bool) {
 	at, _ := s.place(low)
-	for _, n := range s.nodes.Range(at.node, s.nodes.Len(), false) {
-		for i := at.index; i < len(n.live); i++ {
-			if entry := n.entry(i); high.Before(entry.ID) || !yield(entry) {
+	for ; at.node < s.nodes.Len(); at = (streamPlace{node: at.node + 1}) {
+		for n := s.nodes.Value(at.node); at.index < len(n.live); at.index++ {
+			if entry := n.entry(at.index); high.Before(entry.ID) || !yield(entry) {
 				return
 			}
 		}
-		at.index = 0
 	}
 }
 
@@ -204,7 +202,7 @@ func (s *Stream) Delete(id StreamID) bool {
 
 // removeEntries deletes live entries [from, to) of one node.
 func (s *Stream) removeEntries(rank, from, to int) {
-	if _, n := s.nodes.At(rank); to-from == len(n.live) {
+	if n := s.nodes.Value(rank); to-from == len(n.live) {
 		s.owner.UsedBytes -= n.usedBytes()
 		s.nodes.RemoveRange(&s.owner, rank, rank+1)
 	} else {
@@ -213,7 +211,7 @@ func (s *Stream) removeEntries(rank, from, to int) {
 	s.length -= to - from
 	s.firstID = StreamID{}
 	if s.length > 0 {
-		_, first := s.nodes.At(0)
+		first := s.nodes.Value(0)
 		s.firstID = first.id(0)
 	}
 }
@@ -230,7 +228,7 @@ type StreamTrim struct {
 // Trim removes entries from the start, and returns how many.
 func (s *Stream) Trim(trim StreamTrim) (removed int) {
 	for s.length > 0 {
-		_, n := s.nodes.At(0)
+		n := s.nodes.Value(0)
 		count := int(min(int64(s.length)-trim.MaxLen, int64(len(n.live))))
 		whole := count == len(n.live)
 		if trim.ByID {

@@ -86,6 +86,12 @@ func (t *Tree[V]) At(rank int) (Key, *V) {
 	return leaf.keys.at(i), &leaf.values[i]
 }
 
+// Value is At without the key, which takes cache misses of its own.
+func (t *Tree[V]) Value(rank int) *V {
+	leaf, i := t.leafAt(rank)
+	return &leaf.values[i]
+}
+
 func (t *Tree[V]) leafAt(rank int) (leaf *node[V], index int) {
 	b := &t.root
 	for !b.node.isLeaf() {
