@@ -29,7 +29,9 @@ func decodeStreamID(arg []byte, defaultSeq uint64) (id store.StreamID, ok bool) 
 
 // decodeIDPart allows leading spaces, a plus sign and leading zeros, as Redis does.
 func decodeIDPart(text []byte) (n uint64, ok bool) {
-	text = bytes.TrimPrefix(bytes.TrimLeft(text, spaces), []byte("+"))
+	if len(text) > 0 && text[0] < '0' {
+		text = bytes.TrimPrefix(bytes.TrimLeft(text, spaces), []byte("+"))
+	}
 	if len(text) == 0 || text[0]-'0' > 9 {
 		return 0, false // without the allocation of an error: XCLAIM tries its options as ids
 	}
