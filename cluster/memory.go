@@ -85,7 +85,8 @@ func (l *Layout) budgets(cards map[NodeID]card) map[ShardID]int64 {
 
 // budgetLocked gives the routes, and the local copies, their budgets.
 func (n *Node) budgetLocked(r *Routes) {
-	budgets := r.placed.budgets(n.cards)
+	// Not r.placed: a move that has landed may have yet to release its keys, and the source would evict others to pay for them.
+	budgets := r.Layout.budgets(n.cards)
 	for _, route := range r.Shards {
 		if route.BudgetBytes = budgets[route.ID]; route.Local != nil {
 			route.Local.SetBudget(route.BudgetBytes)

@@ -23,6 +23,21 @@ func TestBudgetsAreTheSmallestShares(t *testing.T) {
 	}
 }
 
+func TestASourceKeepsItsBudgetUntilItHasReleasedTheKeys(t *testing.T) {
+	l := &Layout{
+		Members: []NodeID{"a"},
+		Shards:  []ShardLayout{{ID: 0, Slots: slots.Ranges{{First: 0, Last: 299}}, Nodes: []NodeID{"a"}}, {ID: 1, Slots: slots.Ranges{{First: 300, Last: 399}}, Nodes: []NodeID{"a"}}},
+		Moves:   []Move{{ID: 1, From: 0, To: 1, Slots: slots.Ranges{{First: 200, Last: 299}}}},
+	}
+	n, landed := &Node{cards: map[NodeID]card{"a": {MemoryLimit: 1000}}}, l.withLanded([]uint64{1})
+	for layout, want := range map[*Layout]int64{l: 600, landed: 500} {
+		source := &Route{ShardLayout: landed.Shards[0]}
+		if n.budgetLocked(&Routes{Layout: layout, placed: landed, Shards: []*Route{source}}); source.BudgetBytes != want {
+			t.Errorf("with the moves %v, the source has %d bytes, not %d", layout.Moves, source.BudgetBytes, want)
+		}
+	}
+}
+
 func TestALimitLeavesRoomInItsContainer(t *testing.T) {
 	for container, want := range map[int64]int64{0: 0, 64 << 20: 16 << 20, 1 << 30: 704 << 20} {
 		if got := limitWithin(container); got != want {
