@@ -137,7 +137,7 @@ func TestAReplicaIsAClientAsInRedis(t *testing.T) {
 		awaitField(t, node, "master_repl_offset", fmt.Sprint(p.at.Offset))
 		mentions(t, c.send("ROLE").next().String(), "7001", fmt.Sprint(p.at.Offset))
 		mentions(t, c.send("CLIENT LIST TYPE replica").next().String(), "flags=S")
-		c.send("CLIENT KILL TYPE normal").gets(":0")
+		c.getsEventually("CLIENT KILL TYPE normal", ":0") // the node may not yet have seen awaitField hang up
 		c.send("CLIENT KILL TYPE replica").gets(":1")
 		p.ends()
 		awaitField(t, node, "connected_slaves", "0")
