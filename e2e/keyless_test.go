@@ -150,3 +150,26 @@ func TestAFlushThatWaitsForFrozenSlotsEmptiesTheOtherShardsOnce(t *testing.T) {
 		writer.send("MGET", moving, staying).gets(`[$nil "new"]`)
 	})
 }
+
+func TestKeylessCommandsAreNotRedirectedWhenANodesLastSlotsLeave(t *testing.T) {
+	t.Parallel()
+	skipIfShort(t)
+	start(t, sharded.withProxy(), "--copies", "1").play(func(s *scene) {
+		leaver := s.Nodes[1]
+		counter, lister, scanner := s.dial(leaver, 2), s.dial(leaver, 2), s.dial(leaver, 2)
+		for _, other := range s.Others(leaver) {
+			s.Network.Delay(other, leaver, 30*time.Millisecond)
+		}
+		id := counter.send("CLUSTER MYID").next().Text
+		counter.send("FLOTILLA LEAVE").gets("+OK")
+		hasSlots := func() bool { return slices.Contains(counter.send("CLUSTER SLOTS").next().Texts(), id) }
+		for ctx := patiently(t); hasSlots(); s.check(ctx.Err()) {
+			counter.send("DBSIZE")
+			lister.send("KEYS *")
+			scanner.send("SCAN 0")
+			counter.gets(":0")
+			lister.gets("[]")
+			scanner.gets(`["0" []]`)
+		}
+	})
+}

@@ -101,10 +101,11 @@ func (c *conn) askShards(routes []*cluster.Route, r *command.Request) (replies [
 }
 
 func (c *conn) askOwnShard(route *cluster.Route, r *command.Request) (reply []byte) {
-	if r.Key.Slot = route.Home; c.enter(route.Home, c.accessFor(r.Spec.Flags)) {
-		if c.leavesIfMisplaced(route) {
-			return []byte(gateway.Misplaced)
-		}
+	switch isIn, isOutdated := c.enterRoute(route, c.accessFor(r.Spec.Flags)); {
+	case isOutdated:
+		return []byte(gateway.Misplaced)
+	case isIn:
+		r.Key.Slot = route.Home
 		c.execute(r)
 	}
 	start := c.replyStart
@@ -114,12 +115,20 @@ func (c *conn) askOwnShard(route *cluster.Route, r *command.Request) (reply []by
 	return reply
 }
 
-// leavesIfMisplaced ends the open run unless its shard has just the slots of a route. It has not from a move's freeze until the routes have its outcome.
-func (c *conn) leavesIfMisplaced(route *cluster.Route) bool {
-	if !slices.Equal(route.Slots, c.run.Owned()) {
+// enterRoute is enter for a command that covers a route's slots. If the shard has others, as it
+// does from a move's freeze until the routes have the outcome, it neither enters nor replies.
+func (c *conn) enterRoute(route *cluster.Route, access shard.Access) (isIn, isOutdated bool) {
+	if start := len(c.reply.Buf); !c.enter(route.Home, access) {
+		// The redirect may be for a slot that was the shard's last, and not for its leadership.
+		if now := c.server.node.Routes().For(route.Home); now != nil && now.ID != route.ID {
+			c.reply.Buf, isOutdated = c.reply.Buf[:start], true
+		}
+		return false, isOutdated
+	}
+	if isOutdated = !slices.Equal(route.Slots, c.run.Owned()); isOutdated {
 		c.endRun()
 	}
-	return c.run == nil
+	return !isOutdated, isOutdated
 }
 
 func isMisplaced(reply []byte) bool { return string(reply) == gateway.Misplaced }

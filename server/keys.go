@@ -70,17 +70,18 @@ func (c *conn) enterNextSpan(from slots.Slot) (span slots.Range, ok bool) {
 	for pause := time.Duration(0); ; {
 		changed, routes := c.server.node.Routes().Changed, c.coveredShards()
 		route, span := nextSpan(routes, from)
-		switch {
-		case route == nil:
+		if route == nil {
 			return span, true
-		case !c.enter(route.Home, access):
-			return span, false
-		case !c.leavesIfMisplaced(route):
+		}
+		switch isIn, isOutdated := c.enterRoute(route, access); {
+		case isIn:
 			span.Last = slots.Every.Last
 			if other, next := nextSpan(slices.DeleteFunc(routes, func(r *cluster.Route) bool { return r == route }), from); other != nil {
 				span.Last = next.First - 1
 			}
 			return span, true
+		case !isOutdated:
+			return span, false
 		case !c.hold(changed, &pause):
 			c.turnAway(c.wordRefusal(errMisplaced, false))
 			return span, false
