@@ -8,7 +8,7 @@ import (
 // Buffers between these sizes are pooled, in powers of two. That saves a client with large values from
 // having one allocated and cleared for each, without tying one to a connection that has gone idle.
 const (
-	minPooledShift = 17
+	minPooledShift = 16
 	maxPooledShift = 25
 )
 
