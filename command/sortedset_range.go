@@ -153,9 +153,16 @@ func (by rangeKind) runRemove(c *Context, args [][]byte) {
 	}
 	z.RemoveRange(from, to)
 	c.changed(&z.Entry, EventSortedSet, c.request.Spec.Name)
-	if by == byMember { // among unequal scores, a copy could find other ranks
+	if by.isReplicatedByRank(args[2], args[3]) {
 		c.effect("ZREMRANGEBYRANK").arg(args[1]).int(int64(from)).int(int64(to - 1))
 	}
+}
+
+// isReplicatedByRank reports whether a replica might make something else of a range. Among unequal scores
+// it could find other members, and Valkey refuses a score in hexadecimal or after a space.
+func (by rangeKind) isReplicatedByRank(low, high []byte) bool {
+	const odd = "xX" + spaces
+	return by == byMember || by == byScore && (bytes.ContainsAny(low, odd) || bytes.ContainsAny(high, odd))
 }
 
 // rangeQuery is ZRANGE or one of its relatives.
@@ -267,10 +274,10 @@ func runZRangeStore(c *Context, args [][]byte) {
 	c.storeResult(args[1], &result.Entry, EventSortedSet, "zrangestore")
 	c.replyLen(to - from)
 	switch {
-	case q.by != byMember || !c.dirty:
+	case !c.dirty || !q.by.isReplicatedByRank(args[3], args[4]):
 	case from == to:
 		c.effect("DEL").arg(args[1])
-	default: // among unequal scores, a copy could find other ranks
+	default:
 		c.effect("ZRANGESTORE").args(args[1:3]).int(int64(from)).int(int64(to - 1))
 	}
 }
