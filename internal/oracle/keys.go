@@ -25,7 +25,8 @@ var Keys = &Family{
 		{Template: "SCAN 0 COUNT 1000 [MATCH pattern] [TYPE (STRING|LIST|HASH|JUNK)]", Compare: Scanned(1), Intact: true},
 		{Template: "SCAN (0|JUNK) (COUNT int|MATCH|JUNK)", Compare: SameShape, Weight: 3, Intact: true},
 		{Template: "(DBSIZE|DUMP key|OBJECT (ENCODING|REFCOUNT|FREQ) key)", Compare: SameShape},
-		{Template: "MEMORY USAGE key [SAMPLES count]", Compare: SameShape, Weight: 3},
+		// Redis 7.2, unlike later versions, measures a key that is due. A scan expires those.
+		{Template: "MEMORY USAGE key [SAMPLES count]", Compare: SameShape, Weight: 3, Prelude: []string{"SCAN", "0", "COUNT", "100000"}},
 		{Template: "RANDOMKEY", Compare: Anything, Weight: 2},
 		{Template: "RESTORE key (0|-1|JUNK) value [REPLACE] [ABSTTL] [IDLETIME int] [FREQ int]", Weight: 3},
 		{Template: "(JUNK|OBJECT JUNK) value...", Weight: 1, Intact: true},
