@@ -167,7 +167,10 @@ const errNumFields = "ERR Number of fields must be a positive integer"
 // parseCountedFields parses "FIELDS count name...", which has at least two arguments.
 func (c *Context) parseCountedFields(args [][]byte, badCount string) (names [][]byte, ok bool) {
 	if !is(args[0], "fields") {
-		return nil, c.fail("ERR Mandatory argument FIELDS is missing or not at the right position")
+		if !c.Importing {
+			return nil, c.fail("ERR Mandatory argument FIELDS is missing or not at the right position")
+		}
+		args[0], c.request.Raw = []byte("FIELDS"), nil // Valkey takes any word, and passes it on
 	}
 	count, ok := c.parseIntIn(args[1], 1, math.MaxInt64, badCount)
 	names = args[2:]

@@ -90,8 +90,9 @@ func TestAChainThroughFlotillaKeepsEverything(t *testing.T) {
 				}
 				_, _ = c.Do("ZADD", "hexadecimal", "0x10", marker) // which Valkey would refuse
 				if isNewer {
-					for _, line := range []string{"HSET " + marker + " a 1 b 2", "HEXPIRE " + marker + " 9000 FIELDS 1 a"} {
-						_, _ = c.Do(strings.Fields(line)...)
+					// Only Valkey takes the last two.
+					for _, line := range []string{"HSET @ a 1 b 2 c 3", "HEXPIRE @ 9000 FIELDS 2 a b", "HPERSIST @ misspelt 1 b", "HGETDEL @ misspelt 1 c"} {
+						_, _ = c.Do(strings.Fields(strings.ReplaceAll(line, "@", marker))...)
 					}
 					payload, _ := c.Do("DUMP", marker)
 					_, _ = c.Do("RESTORE", marker+"-restored", "9000000", payload.Text)
