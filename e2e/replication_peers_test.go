@@ -65,6 +65,14 @@ func hasCaughtUp(t *testing.T, replica, primary *localcluster.Node) {
 }
 
 // TestAChainThroughFlotillaKeepsEverything keeps a chain under random writes, through both full syncs, a failover and the cutover.
+// peersReplicate reports whether the peers pass a command on correctly. They lack Bloom filters, and do not tell replicas
+// when a BITFIELD that fails has grown its string. Valkey leaves out the key of an HSETEX if it is named like a condition.
+func peersReplicate(args []string) bool {
+	name := strings.ToUpper(args[0])
+	losesKey := name == "HSETEX" && len(args) > 1 && (args[1] == "FNX" || args[1] == "FXX")
+	return !strings.HasPrefix(name, "BF.") && !slices.Contains(args, "FAIL") && !losesKey
+}
+
 func TestAChainThroughFlotillaKeepsEverything(t *testing.T) {
 	t.Parallel()
 	for _, peer := range []localcluster.Peer{localcluster.Redis72, localcluster.Redis88, localcluster.Valkey91} {
@@ -79,8 +87,7 @@ func TestAChainThroughFlotillaKeepsEverything(t *testing.T) {
 			write := func(node *localcluster.Node, marker string) {
 				c := oracle.Dial(t, node.Addr, 2)
 				for range *stepsFlag / 4 {
-					// These servers lack Bloom filters, and do not tell replicas when a BITFIELD that fails has grown its string.
-					if args := g.Next().Args; !strings.HasPrefix(strings.ToUpper(args[0]), "BF.") && !slices.Contains(args, "FAIL") {
+					if args := g.Next().Args; peersReplicate(args) {
 						_, err := c.Do(args...)
 						must(t, err)
 					}
