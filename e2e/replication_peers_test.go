@@ -64,15 +64,25 @@ func hasCaughtUp(t *testing.T, replica, primary *localcluster.Node) {
 	})
 }
 
-// TestAChainThroughFlotillaKeepsEverything keeps a chain under random writes, through both full syncs, a failover and the cutover.
-// peersReplicate reports whether the peers pass a command on correctly. They lack Bloom filters, and do not tell replicas
-// when a BITFIELD that fails has grown its string. Valkey leaves out the key of an HSETEX if it is named like a condition.
+// peersReplicate reports whether the peers can run a command, and pass it on as it ran.
 func peersReplicate(args []string) bool {
-	name := strings.ToUpper(args[0])
-	losesKey := name == "HSETEX" && len(args) > 1 && (args[1] == "FNX" || args[1] == "FXX")
-	return !strings.HasPrefix(name, "BF.") && !slices.Contains(args, "FAIL") && !losesKey
+	switch name := strings.ToUpper(args[0]); {
+	case strings.HasPrefix(name, "BF."):
+		return false
+	case strings.HasPrefix(name, "H") && len(args) > 1: // Valkey may drop a key that is named like an option, or read it as both
+		return !slices.Contains([]string{"FNX", "FXX", "FIELDS"}, args[1])
+	default: // they do not tell replicas when a BITFIELD that fails has grown its string
+		return !slices.Contains(args, "FAIL")
+	}
 }
 
+// rereadsPending reports whether a command may count deliveries, of which Valkey does not tell its replicas.
+func rereadsPending(args []string) bool {
+	streams := args[slices.Index(args, "STREAMS")+1:]
+	return strings.EqualFold(args[0], "XREADGROUP") && slices.ContainsFunc(streams[len(streams)/2:], func(id string) bool { return id != ">" })
+}
+
+// TestAChainThroughFlotillaKeepsEverything keeps a chain under random writes, through both full syncs, a failover and the cutover.
 func TestAChainThroughFlotillaKeepsEverything(t *testing.T) {
 	t.Parallel()
 	for _, peer := range []localcluster.Peer{localcluster.Redis72, localcluster.Redis88, localcluster.Valkey91} {
@@ -83,11 +93,12 @@ func TestAChainThroughFlotillaKeepsEverything(t *testing.T) {
 			if isNewer {
 				families = oracle.Families()
 			}
+			first, last, f := startPeer(t, peer, "--repl-backlog-size", "64mb"), startPeer(t, peer), start(t, singleShard)
 			g := oracle.NewGenerator(testseed.Choose(t), families...)
 			write := func(node *localcluster.Node, marker string) {
 				c := oracle.Dial(t, node.Addr, 2)
 				for range *stepsFlag / 4 {
-					if args := g.Next().Args; peersReplicate(args) {
+					if args := g.Next().Args; peersReplicate(args) && (node != first || !rereadsPending(args)) {
 						_, err := c.Do(args...)
 						must(t, err)
 					}
@@ -105,7 +116,6 @@ func TestAChainThroughFlotillaKeepsEverything(t *testing.T) {
 					_, _ = c.Do("RESTORE", marker+"-restored", "9000000", payload.Text)
 				}
 			}
-			first, last, f := startPeer(t, peer, "--repl-backlog-size", "64mb"), startPeer(t, peer), start(t, singleShard)
 			agree := func(head *localcluster.Node) {
 				t.Helper()
 				hasCaughtUp(t, f.leader(0), head)
