@@ -5,6 +5,7 @@ import (
 	"math"
 	"os"
 	"regexp"
+	"runtime/metrics"
 	"slices"
 	"strconv"
 	"sync"
@@ -17,13 +18,25 @@ import (
 // MemoryLimit returns how much the node's copies may hold together: maxmemory
 // or, without that, what is safe in its container. 0 means no limit.
 func (n *Node) MemoryLimit() (sizeBytes int64) {
-	return cmp.Or(n.Config().MaxMemoryBytes, limitWithin(containerBytes()))
+	if sizeBytes = n.Config().MaxMemoryBytes; sizeBytes > 0 || containerBytes() == 0 {
+		return sizeBytes
+	}
+	return limitWithin(containerBytes(), strandedBytes())
 }
 
-// limitWithin leaves room for free cells, garbage, buffers and the program.
-func limitWithin(containerBytes int64) int64 {
-	const fixedBytes = 64 << 20
-	return max(containerBytes/4*3-fixedBytes, containerBytes/4)
+// limitWithin leaves room for free cells, garbage, buffers and the program. What is
+// stranded comes off in steps, since every change of the limit is news for all nodes.
+func limitWithin(containerBytes, strandedBytes int64) int64 {
+	const fixedBytes, steps = 64 << 20, 32
+	stepBytes := max(containerBytes/steps, 16<<20)
+	return max(containerBytes/4*3-fixedBytes-strandedBytes/stepBytes*stepBytes, containerBytes/4)
+}
+
+// strandedBytes is the room that deleted values have left between others on Go's heap. Only values of their size can use it.
+func strandedBytes() int64 {
+	sample := []metrics.Sample{{Name: "/memory/classes/heap/unused:bytes"}}
+	metrics.Read(sample)
+	return int64(sample[0].Value.Uint64())
 }
 
 // machineBytes is 0 where it is not known.

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"maps"
+	"runtime"
 	"testing"
 
 	"flotilla/slots"
@@ -39,9 +40,28 @@ func TestASourceKeepsItsBudgetUntilItHasReleasedTheKeys(t *testing.T) {
 }
 
 func TestALimitLeavesRoomInItsContainer(t *testing.T) {
-	for container, want := range map[int64]int64{0: 0, 64 << 20: 16 << 20, 1 << 30: 704 << 20} {
-		if got := limitWithin(container); got != want {
+	for container, want := range map[int64]int64{64 << 20: 16 << 20, 1 << 30: 704 << 20} {
+		if got := limitWithin(container, 10<<20); got != want {
 			t.Errorf("a container of %d bytes gives %d", container, got)
 		}
 	}
+}
+
+func TestRoomStrandedOnTheHeapComesOffAContainersLimit(t *testing.T) {
+	const container, valueBytes, keptOneIn = 512 << 20, 9 << 10, 4
+	values := make([][]byte, (128<<20)/valueBytes)
+	for i := range values {
+		values[i] = make([]byte, valueBytes)
+	}
+	before := limitWithin(container, strandedBytes())
+	for i := range values {
+		if i%keptOneIn > 0 {
+			values[i] = nil
+		}
+	}
+	runtime.GC()
+	if lost := before - limitWithin(container, strandedBytes()); lost < 64<<20 || lost > 128<<20 {
+		t.Errorf("96 MB were stranded, and the limit fell by %d MB", lost>>20)
+	}
+	runtime.KeepAlive(values)
 }
