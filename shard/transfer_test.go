@@ -241,6 +241,22 @@ func TestAFrozenKeyDoesNotExpire(t *testing.T) {
 	m.land()
 }
 
+func TestOtherKeysExpireDuringAMove(t *testing.T) {
+	slot := slots.Of([]byte("moved"))
+	m := newMover(t, slots.Ranges{{First: slot, Last: slot}}, "a")
+	m.source.commit("SET moved 1 EX 1000", "SET staying 1 EX 2000")
+	m.at = func(step Phase) {
+		if source := m.source.leader(); step == Owned {
+			source.skew.Store(int64(time.Hour))
+			eventually(t, "the key that stays to expire", func() bool { return m.source.commit("DBSIZE") == ":0" })
+			if held := source.Summary().Keys(); held != 1 {
+				t.Errorf("the source holds %d keys, and not just the frozen one", held)
+			}
+		}
+	}
+	m.land()
+}
+
 func TestAFlushOfNothingButFrozenKeysReachesEveryCopy(t *testing.T) {
 	m := newMover(t, slots.Ranges{slots.Every}, "a", "b")
 	m.source.commit("SET key 1")
@@ -271,6 +287,7 @@ func TestAKeyThatIsDueArrivesAndThenExpires(t *testing.T) {
 		}
 	}
 	m.land()
+	m.target.leader().skew.Add(int64(time.Minute)) // the longest that a hidden key is put off
 	eventually(t, "the keys to expire", func() bool { return m.target.commit("DBSIZE") == ":1" })
 	m.target.expect("HKEYS hash", "*1 $4 kept")
 }

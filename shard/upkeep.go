@@ -163,7 +163,7 @@ func (s *Shard) mayTidy() bool {
 
 func (s *Shard) expire() (more bool) {
 	s.mu.Lock()
-	if !s.mayTidy() || s.PauseExpiry.Load() || s.ownership.hidden() != nil || s.holdsExpiry(s.options.Now().UnixMilli()) {
+	if !s.mayTidy() || s.PauseExpiry.Load() || s.holdsExpiry(s.options.Now().UnixMilli()) {
 		s.mu.Unlock()
 		return false
 	}

@@ -81,7 +81,7 @@ func (e *Entry) UsedBytes() (size int64) {
 	if it.has(flagLongName) {
 		size += int64(len(e.key.Name))
 	}
-	return size + int64(classBytes[classOf(it.header().itemBytes())])
+	return size + int64(e.db.cellBytes(e.at))
 }
 
 // Packed returns the value for reading, or nil if it is missing or an Object.
@@ -116,7 +116,7 @@ func (e *Entry) SetExpiry(unixMs int64) {
 		return
 	}
 	if it := e.edit(); !it.has(flagTimed) {
-		e.write(it.header()&typeMask|flagTimed, len(it.value()), it.value())
+		e.write(it.header()&typeMask|flagTimed, len(it.value()), it.value(), leeway{})
 	}
 	e.db.setExpiry(e.at, e.item, unixMs)
 }
@@ -138,10 +138,10 @@ func (e *Entry) setPacked(t Type, value []byte, expiresAtUnixMs int64) {
 		}
 	}
 	if expiresAtUnixMs <= NoExpiry {
-		e.write(kind, len(value), value)
+		e.write(kind, len(value), value, leeway{})
 		return
 	}
-	e.write(kind|flagTimed, len(value), value)
+	e.write(kind|flagTimed, len(value), value, leeway{})
 	e.db.setExpiry(e.at, e.item, expiresAtUnixMs)
 }
 
@@ -150,7 +150,7 @@ func (e *Entry) setPacked(t Type, value []byte, expiresAtUnixMs int64) {
 func (e *Entry) ResizePacked(size int) []byte {
 	it := e.edit()
 	if value := it.value(); size != len(value) {
-		e.write(it.header()&(typeMask|flagTimed), size, value)
+		e.write(it.header()&(typeMask|flagTimed), size, value, leewayFor(size, size-len(value)))
 	}
 	return e.item.value()
 }
@@ -176,7 +176,7 @@ func (e *Entry) SetObject(object Object) {
 	if it := e.edit(); it != nil {
 		e.db.releaseObject(it)
 	}
-	e.write(headerOf(object.Type())|flagObject|flagTimed, handleBytes, nil)
+	e.write(headerOf(object.Type())|flagObject|flagTimed, handleBytes, nil, leeway{})
 	h := e.db.objects.add(heldObject{Object: object, item: e.at})
 	h.put(e.item.value())
 	e.db.schedule(e.at, e.item)
@@ -224,9 +224,22 @@ func (e *Entry) adopt(source *Entry, object Object) {
 	e.SetExpiry(source.ExpiresAt())
 }
 
+// leeway is the room that an item's cell may have to spare: in the one that it has, and in a new one.
+type leeway struct{ keptBytes, givenBytes int }
+
+// leewayFor saves a value that changes in small steps from moving at each. Cells are too close in size to do so by themselves.
+func leewayFor(size, growth int) leeway {
+	const roomPart, leastStepsSaved = 8, 2
+	room := size / roomPart
+	if growth < 0 || growth*leastStepsSaved > room {
+		return leeway{keptBytes: 2 * room}
+	}
+	return leeway{keptBytes: 2 * room, givenBytes: room}
+}
+
 // write gives the key an item of that type and flags, whose value has size
 // bytes and starts with prefix. The caller has just called edit.
-func (e *Entry) write(kind header, size int, prefix []byte) {
+func (e *Entry) write(kind header, size int, prefix []byte, spare leeway) {
 	if size > MaxPackedBytes {
 		panic("store: packed value is too large")
 	}
@@ -239,10 +252,10 @@ func (e *Entry) write(kind header, size int, prefix []byte) {
 	h = (h | old&nameMask).shortened()
 	switch {
 	case h == old:
-	case h.nameOffset() == old.nameOffset() && classOf(h.itemBytes()) == classOf(old.itemBytes()):
+	case h.nameOffset() == old.nameOffset() && e.db.suits(e.at, h.itemBytes(), spare.keptBytes):
 		e.item.setHeader(h)
 	default:
-		e.at, e.item = e.db.moveItem(&e.key, e.at, h, prefix)
+		e.at, e.item = e.db.moveItem(&e.key, e.at, h, prefix, spare.givenBytes)
 		e.version = e.db.version
 		return
 	}
@@ -257,7 +270,7 @@ func (e *Entry) create(h header, value []byte) {
 		d.usage.add(int64(len(name)))
 		h, name = h|flagLongName, long[:]
 	}
-	e.at, e.item = d.allocateItem((h | header(len(name))<<nameShift).shortened(), name, value)
+	e.at, e.item = d.allocateItem((h | header(len(name))<<nameShift).shortened(), name, value, 0)
 	d.link(&e.key, e.at)
 	e.version = d.version
 }

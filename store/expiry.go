@@ -4,6 +4,7 @@ package store
 // has a deadline. The item knows its timer's place, so none is ever left
 // behind. A timer may be early: when a deadline is put off, which is what
 // constant rewriting does, the heap is corrected only once the timer fires.
+// Only the timer of a key that was due while it was hidden is late.
 
 type timer struct {
 	atUnixMs int64
@@ -17,6 +18,9 @@ const (
 	unscheduled = 0
 	// rootPlace makes each family of four children one cache line.
 	rootPlace = 3
+
+	// A hidden key is looked at again after as long as it is overdue, within these bounds.
+	minPostponementMs, maxPostponementMs = 100, 60_000
 )
 
 func parentPlace(place int) int { return place/4 + 2 }
@@ -36,7 +40,7 @@ func (h *timerHeap) at(place int) *timer {
 
 func (h *timerHeap) end() int { return rootPlace + h.count }
 
-// NextDeadline returns a time before which no key or field is due, or NoExpiry if none ever is.
+// NextDeadline returns a time before which NextDue finds nothing, or NoExpiry if it never will.
 func (d *DB) NextDeadline() (unixMs int64) {
 	d.keyspace.settleObjects()
 	if d.timers.count == 0 {
@@ -49,14 +53,15 @@ func (d *DB) NextDeadline() (unixMs int64) {
 // expiry time is earliest, if that is at or before unixMs. It reports false
 // when nothing is due. Otherwise the entry is either missing, because the step
 // only tidied the index, or a key that stays next until the caller deletes it
-// or its due fields. Its name is valid until the next call of Random or NextDue.
+// or its due fields. Its name is valid until the next call of Random or NextDue. A hidden key is put off instead.
 func (d *DB) NextDue(unixMs int64) (e Entry, more bool) {
 	if next := d.NextDeadline(); next == NoExpiry || next > unixMs {
 		return Entry{}, false
 	}
 	first := *d.timers.at(rootPlace)
 	it := d.item(first.item)
-	if deadline := d.deadlineOf(it); deadline > first.atUnixMs {
+	deadline := d.deadlineOf(it)
+	if deadline > first.atUnixMs {
 		d.placeTimer(rootPlace, timer{deadline, first.item})
 		return Entry{}, true
 	}
@@ -66,6 +71,10 @@ func (d *DB) NextDue(unixMs int64) (e Entry, more bool) {
 			d.unschedule(it)
 			return Entry{}, true
 		}
+	}
+	if d.keyspace.Hides(e.key.Slot) {
+		d.placeTimer(rootPlace, timer{unixMs + min(max(unixMs-deadline, minPostponementMs), maxPostponementMs), first.item})
+		return Entry{}, true
 	}
 	return e, true
 }

@@ -201,8 +201,8 @@ func (d *database) changeableEntryAt(at address) Entry {
 }
 
 // allocateItem makes an item with as much of value as fits. No running snapshot will include it.
-func (d *database) allocateItem(h header, name, value []byte) (address, *item) {
-	at := d.allocate(itemCells, h.itemBytes())
+func (d *database) allocateItem(h header, name, value []byte, spareBytes int) (address, *item) {
+	at := d.allocate(itemCells, h.itemBytes()+spareBytes)
 	if d.walk != nil {
 		d.walk.claim(at)
 	}
@@ -219,9 +219,9 @@ func (d *database) allocateItem(h header, name, value []byte) (address, *item) {
 
 // moveItem gives an item a new cell and header, and as much of value as fits.
 // An item that loses flagTimed must be out of the expiry index.
-func (d *database) moveItem(key *Key, from address, h header, value []byte) (address, *item) {
+func (d *database) moveItem(key *Key, from address, h header, value []byte, spareBytes int) (address, *item) {
 	old := d.item(from)
-	to, it := d.allocateItem(h, old.name(), value)
+	to, it := d.allocateItem(h, old.name(), value, spareBytes)
 	if h.has(flagTimed) && old.has(flagTimed) {
 		copy(it.timer(), old.timer())
 	}

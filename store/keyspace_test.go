@@ -26,7 +26,7 @@ func entryNamed(db *DB, name string) *Entry {
 }
 
 func maintainFully(k *Keyspace) {
-	for k.Maintain() {
+	for k.memory.demand = 0; k.Maintain(); k.memory.demand = 0 {
 	}
 }
 
@@ -397,6 +397,78 @@ func TestCompactionKeepsKeysAndReturnsSlabs(t *testing.T) {
 		if e, _ := db.NextDue(keys); !e.Delete() || string(e.Key().Name) != strconv.Itoa(i) {
 			t.Fatalf("%q is due before key %d", e.Key().Name, i)
 		}
+	}
+}
+
+func TestSpareSlabsStayOnlyWhileSlabsAreInDemand(t *testing.T) {
+	k := openKeyspace(t, 1)
+	const keys = 8000
+	for i := range keys {
+		entryNamed(k.DB(0), strconv.Itoa(i)).SetString(make([]byte, 4000), NoExpiry)
+	}
+	for i := range keys / 2 {
+		entryNamed(k.DB(0), strconv.Itoa(i)).Delete()
+	}
+	spareAfterUpkeep := func() int {
+		for k.Maintain() {
+		}
+		return len(k.memory.spare)
+	}
+	busy := spareAfterUpkeep()
+	for range 10 {
+		spareAfterUpkeep()
+	}
+	if idle := spareAfterUpkeep(); idle > 8 || busy <= idle || busy > idle+k.memory.inUse/16 {
+		t.Errorf("beside %d slabs, %d were spare under demand and %d after it", k.memory.inUse, busy, idle)
+	}
+}
+
+func TestAValueThatChangesInSmallStepsSeldomMoves(t *testing.T) {
+	e := entryNamed(openKeyspace(t, 1).DB(0), "key")
+	const first, step, steps = 400, 20, 300
+	e.SetPacked(TypeString, make([]byte, first))
+	moves := 0
+	for i := range 2 * steps {
+		at, size := e.at, first+step*min(i+1, 2*steps-i-1)
+		if e.ResizePacked(size); e.at != at {
+			moves++
+		}
+		if used := int(e.UsedBytes()); used < size || used > size*3/2 {
+			t.Fatalf("%d bytes take %d", size, used)
+		}
+	}
+	if moves > steps/7 {
+		t.Errorf("%d steps up and down moved it %d times", steps, moves)
+	}
+	fresh := entryNamed(e.db.keyspace.DB(0), "new")
+	fresh.SetPacked(TypeString, make([]byte, first-step))
+	if e.SetPacked(TypeString, fresh.Packed()); e.UsedBytes() != fresh.UsedBytes() {
+		t.Errorf("a value takes %d bytes in place of another, and %d by itself", e.UsedBytes(), fresh.UsedBytes())
+	}
+}
+
+func TestAHiddenKeyIsPutOffAndHoldsNoOtherUp(t *testing.T) {
+	k := openKeyspace(t, 1)
+	db := k.DB(0)
+	expire := func(now int64) (names string) {
+		for e, more := db.NextDue(now); more; e, more = db.NextDue(now) {
+			if e.Delete() {
+				names += string(e.Key().Name)
+			}
+		}
+		return names
+	}
+	entryNamed(db, "hidden").SetString(nil, 1)
+	entryNamed(db, "shown").SetString(nil, 2)
+	slot := slots.Of([]byte("hidden"))
+	k.Hide(slots.Ranges{{First: slot, Last: slot}})
+	const now = 1 << 40
+	if got := expire(now); got != "shown" {
+		t.Errorf("%q expired", got)
+	}
+	k.Hide(nil)
+	if got := expire(now + maxPostponementMs); got != "hidden" {
+		t.Errorf("%q expired afterwards", got)
 	}
 }
 

@@ -27,6 +27,7 @@ func (k *Keyspace) Maintain() (more bool) {
 			return true
 		}
 	}
+	k.memory.demand /= 2
 	return false
 }
 
@@ -137,7 +138,7 @@ func (d *database) relocateItem(from address) {
 	}
 	old := d.item(from)
 	key := d.keyOf(old)
-	if to, it := d.moveItem(&key, from, old.header(), old.value()); it.has(flagObject) {
+	if to, it := d.moveItem(&key, from, old.header(), old.value(), 0); it.has(flagObject) {
 		d.objects.at(readHandle(it.value())).item = to
 	}
 }

@@ -32,6 +32,7 @@ type memory struct {
 	firstOpen int              // no arena before this one has blank slabs
 	spare     []*slab          // unused but still resident
 	inUse     int
+	demand    int // slabs taken lately
 	warming   sync.WaitGroup
 }
 
@@ -53,6 +54,7 @@ func (m *memory) slabOf(a address) *slab {
 // take returns a slab with arbitrary contents.
 func (m *memory) take() *slab {
 	m.inUse++
+	m.demand++
 	if len(m.spare) > 0 {
 		return pop(&m.spare)
 	}
@@ -99,10 +101,11 @@ func (m *memory) give(s *slab) {
 	m.inUse--
 }
 
-// trim returns a few spare slabs to the system. It keeps some for the next writes.
+// trim returns a few spare slabs to the system. It keeps some for the next writes, and
+// more while those are in demand: a slab that comes back costs sixteen page faults under the lock.
 func (m *memory) trim() (more bool) {
 	const slabsPerStep = 16
-	reserve := min(m.inUse, 8) + m.inUse/1024
+	reserve := min(m.inUse, 8) + m.inUse/1024 + min(m.demand, m.inUse/16)
 	for range min(len(m.spare)-reserve, slabsPerStep) {
 		s := pop(&m.spare)
 		index := int(s.start / arenaBytes)
@@ -128,7 +131,7 @@ func (m *memory) close() {
 	for i := range m.arenas {
 		m.unmap(i)
 	}
-	m.firstOpen, m.spare, m.inUse = 0, nil, 0
+	m.firstOpen, m.spare, m.inUse, m.demand = 0, nil, 0, 0
 }
 
 // open maps the arena. Like Go's own allocator, it cannot go on without memory.

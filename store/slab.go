@@ -148,6 +148,14 @@ func (a *allocator) allocate(kind cellKind, size int) address {
 	return cell
 }
 
+func (a *allocator) cellBytes(cell address) int { return a.memory.slabOf(cell).pool.cellBytes }
+
+// suits reports whether a cell holds size bytes, and is no larger than one with spareBytes more would be.
+func (a *allocator) suits(cell address, size, spareBytes int) bool {
+	cellBytes := a.cellBytes(cell)
+	return size <= cellBytes && cellBytes <= classBytes[classOf(size+spareBytes)]
+}
+
 func (a *allocator) nextFree(cell address) uint16 { return (*freeCell)(a.memory.at(cell)).next }
 
 func (a *allocator) free(cell address) {

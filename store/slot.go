@@ -6,7 +6,7 @@ import (
 	"flotilla/slots"
 )
 
-// Hide keeps the keys of some slots out of Len, Scan, All and Random, until it
+// Hide keeps the keys of some slots out of Len, Scan, All, Random and NextDue, until it
 // is called again. They can still be found by name, and snapshots include them.
 func (k *Keyspace) Hide(hidden slots.Ranges) { k.hidden, k.hiddenSet = hidden, hidden.Set() }
 
