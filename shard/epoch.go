@@ -27,6 +27,7 @@ type epoch struct {
 
 	// awaitedRuns is how many runs the pacer expects in the open batch; while lingering, it need not be woken for fewer.
 	awaitedRuns int
+	ampleBytes  int       // of effects, which are enough however few the runs
 	fillUntil   time.Time // after this, any run makes the open batch due
 	lingering   bool
 	probe       probe

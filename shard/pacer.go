@@ -10,8 +10,10 @@ const (
 	lingerTick = time.Millisecond
 	// A batch that no reply waits for, as with durability async, fills for this many ticks.
 	unawaitedTicks = 5
-	// A batch of this size has spread the cost of a round thinly enough.
+	// A batch of this size has spread the cost of a round thinly enough. So has a part of it, down to a quarter, if the
+	// round takes that part of dearRound: it is then better over while the rest of the clients execute.
 	ampleBatchBytes = 128 << 10
+	dearRound       = time.Millisecond
 	// With this many runs in a batch, or half that size, the processor's time counts for more than a wait.
 	heavyRuns = 64
 	// Up to this part of a batch may miss it, and lingering still counts as having worked.
@@ -44,10 +46,14 @@ func (p *pacer) tick() {
 
 // expectAfter sets what the open batch waits for, when the one before it has committed.
 func (e *epoch) expectAfter(committed *Ticket, took time.Duration) {
-	e.awaitedRuns = max(committed.runs+e.open.runs, 1)
+	e.awaitedRuns, e.ampleBytes = max(committed.runs+e.open.runs, 1), ampleBytesFor(took)
 	if e.fillUntil = committed.cutAt.Add(took); e.probe.shouldLinger(committed, e.open.runs) {
 		e.fillUntil = e.fillUntil.Add(min(lingerRounds*took, maxLinger))
 	}
+}
+
+func ampleBytesFor(round time.Duration) int {
+	return int(ampleBatchBytes * min(max(round, dearRound/4), dearRound) / dearRound)
 }
 
 // probe tells clients that wait for their replies from independent ones, whom lingering would only delay.
@@ -73,7 +79,7 @@ func (p *probe) shouldLinger(committed *Ticket, arrivedRuns int) bool {
 
 // isFilled reports whether the open batch has all that is worth waiting for.
 func (e *epoch) isFilled(sizeBytes int) bool {
-	return e.open.runs >= e.awaitedRuns || sizeBytes >= ampleBatchBytes || e.open.runs > 0 && time.Until(e.fillUntil) <= 0
+	return e.open.runs >= e.awaitedRuns || sizeBytes >= e.ampleBytes || e.open.runs > 0 && time.Until(e.fillUntil) <= 0
 }
 
 // isDue is called, under the lock, whenever no batch is flying and something has changed.

@@ -1,6 +1,9 @@
 package shard
 
-import "testing"
+import (
+	"testing"
+	"time"
+)
 
 func TestOnlyClientsThatWaitForRepliesAreLingeredFor(t *testing.T) {
 	var p probe
@@ -24,6 +27,15 @@ func TestOnlyClientsThatWaitForRepliesAreLingeredFor(t *testing.T) {
 	for _, heavy := range []Ticket{{runs: heavyRuns}, {runs: 4, sizeBytes: ampleBatchBytes}} {
 		if lingered(1000, Ticket{runs: 10}, 5); lingered(10, heavy, heavy.runs) != 10 {
 			t.Errorf("batches of %d runs and %d bytes did not linger", heavy.runs, heavy.sizeBytes)
+		}
+	}
+}
+
+func TestAQuickRoundIsWorthASmallerBatch(t *testing.T) {
+	for round, ampleBytes := range map[time.Duration]int{0: 32 << 10, 500 * time.Microsecond: 64 << 10, time.Hour: 128 << 10} {
+		e := &epoch{open: newTicket(2)}
+		if e.expectAfter(&Ticket{runs: 48}, round); e.isFilled(ampleBytes-1) || !e.isFilled(ampleBytes) {
+			t.Errorf("after a round of %v, %d bytes are ample, and not %d", round, e.ampleBytes, ampleBytes)
 		}
 	}
 }
