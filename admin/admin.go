@@ -84,6 +84,7 @@ func Serve(listeners []net.Listener, logger *zap.Logger) *Server {
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "alive") })
 	mux.HandleFunc("GET /readyz", s.serveReadiness)
 	mux.Handle("GET /metrics", s.guard(metricsResource, (*running).serveMetrics))
+	mux.Handle("GET /debug/pprof/profile", s.guard(pageResource, (*running).serveProfile))
 	mux.Handle("GET /status.json", s.guard(pageResource, (*running).serveView))
 	mux.Handle("GET /{$}", s.guard(pageResource, (*running).servePageFile))
 	mux.Handle("GET /page/{file}", s.guard(pageResource, (*running).servePageFile))

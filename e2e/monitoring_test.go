@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/google/pprof/profile"
 	"github.com/redis/go-redis/v9"
 
 	"flotilla/cluster"
@@ -252,7 +253,13 @@ func TestEachUserSeesWhatTheirRulesAllow(t *testing.T) {
 	awaitPage("watcher", func(p pageContent) bool { return p.Big == nil && p.Hot == nil && p.Slow == nil })
 	await("scraper", "/metrics", http.StatusOK, nil)
 	await("scraper", "/status.json", http.StatusForbidden, nil)
-	for _, path := range []string{"/", "/status.json", "/metrics"} {
+	await("scraper", "/debug/pprof/profile", http.StatusForbidden, nil)
+	await("watcher", "/debug/pprof/profile?seconds=301", http.StatusBadRequest, nil)
+	await("watcher", "/debug/pprof/profile?seconds=1", http.StatusOK, func(body string) error {
+		taken, err := profile.ParseData([]byte(body))
+		return expect(err == nil && time.Duration(taken.DurationNanos) >= time.Second, "%v %v", taken, err)
+	})
+	for _, path := range []string{"/", "/status.json", "/metrics", "/debug/pprof/profile"} {
 		await("disabled", path, http.StatusUnauthorized, nil)
 		await("nobody", path, http.StatusUnauthorized, nil)
 		if status, body, err := fetch(patiently(t), node, path); status != http.StatusUnauthorized {
