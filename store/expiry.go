@@ -73,6 +73,7 @@ func (d *DB) NextDue(unixMs int64) (e Entry, more bool) {
 		}
 	}
 	if d.keyspace.Hides(e.key.Slot) {
+		d.keyspace.endLoans() // or settling its object would bring the timer back
 		d.placeTimer(rootPlace, timer{unixMs + min(max(unixMs-deadline, minPostponementMs), maxPostponementMs), first.item})
 		return Entry{}, true
 	}

@@ -451,14 +451,16 @@ func TestAHiddenKeyIsPutOffAndHoldsNoOtherUp(t *testing.T) {
 	k := openKeyspace(t, 1)
 	db := k.DB(0)
 	expire := func(now int64) (names string) {
-		for e, more := db.NextDue(now); more; e, more = db.NextDue(now) {
-			if e.Delete() {
+		for range 10 {
+			if e, more := db.NextDue(now); !more {
+				return names
+			} else if e.Delete() {
 				names += string(e.Key().Name)
 			}
 		}
-		return names
+		return "no end"
 	}
-	entryNamed(db, "hidden").SetString(nil, 1)
+	entryNamed(db, "hidden").SetObject(&deadlineObject{1})
 	entryNamed(db, "shown").SetString(nil, 2)
 	slot := slots.Of([]byte("hidden"))
 	k.Hide(slots.Ranges{{First: slot, Last: slot}})

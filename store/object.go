@@ -114,7 +114,7 @@ func (k *Keyspace) settleObjects() {
 	}
 }
 
-// endLoans comes before removing keys wholesale, so that none of them is settled later.
+// endLoans settles the objects for the last time. It comes before removing keys wholesale.
 func (k *Keyspace) endLoans() {
 	k.settleObjects()
 	k.lent = [lentObjects]loan{}

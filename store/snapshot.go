@@ -202,7 +202,7 @@ func (b *Batch) add(w *databaseWalk, it *item) {
 }
 
 // All yields each key with the index of its database. The entry is read-only,
-// and valid for one turn of the loop; of its Key, only Name is set.
+// and valid for one turn of the loop; of its Key, only Name is set, and it has no UsedBytes or Use.
 func (b *Batch) All() iter.Seq2[int, *Entry] {
 	return func(yield func(int, *Entry) bool) {
 		// The padding keeps every pointer into the last item within the buffer.
