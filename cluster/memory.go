@@ -24,12 +24,12 @@ func (n *Node) MemoryLimit() (sizeBytes int64) {
 	return limitWithin(containerBytes(), strandedBytes())
 }
 
-// limitWithin leaves room for free cells, garbage, buffers and the program. What is
-// stranded comes off in steps, since every change of the limit is news for all nodes.
+// limitWithin leaves room for free cells, garbage, buffers and the program. What is stranded comes off in steps,
+// since every change of the limit is news for all nodes. The first are free, so that deleting always makes some room.
 func limitWithin(containerBytes, strandedBytes int64) int64 {
-	const fixedBytes, steps = 64 << 20, 32
+	const fixedBytes, steps, freeSteps = 64 << 20, 32, 2
 	stepBytes := max(containerBytes/steps, 16<<20)
-	return max(containerBytes/4*3-fixedBytes-strandedBytes/stepBytes*stepBytes, containerBytes/4)
+	return max(containerBytes/4*3-fixedBytes-max(strandedBytes/stepBytes-freeSteps, 0)*stepBytes, containerBytes/4)
 }
 
 // strandedBytes is the room that deleted values have left between others on Go's heap. Only values of their size can use it.

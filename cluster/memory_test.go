@@ -41,7 +41,7 @@ func TestASourceKeepsItsBudgetUntilItHasReleasedTheKeys(t *testing.T) {
 
 func TestALimitLeavesRoomInItsContainer(t *testing.T) {
 	for container, want := range map[int64]int64{64 << 20: 16 << 20, 1 << 30: 704 << 20} {
-		if got := limitWithin(container, 10<<20); got != want {
+		if got := limitWithin(container, 40<<20); got != want {
 			t.Errorf("a container of %d bytes gives %d", container, got)
 		}
 	}
@@ -60,7 +60,7 @@ func TestRoomStrandedOnTheHeapComesOffAContainersLimit(t *testing.T) {
 		}
 	}
 	runtime.GC()
-	if lost := before - limitWithin(container, strandedBytes()); lost < 64<<20 || lost > 128<<20 {
+	if lost := before - limitWithin(container, strandedBytes()); lost < 48<<20 || lost > 80<<20 {
 		t.Errorf("96 MB were stranded, and the limit fell by %d MB", lost>>20)
 	}
 	runtime.KeepAlive(values)
