@@ -11,14 +11,16 @@ PACKAGE_lint := golangci-lint=2.12.2
 
 GOLANGCI_LINT ?= .peers/lint/bin/golangci-lint
 
-# One way of compiling for the binary, the tests and the linters, so that they share Go's build cache.
+# One way of compiling for the tests and the linters, so that they share Go's build cache.
 export CGO_ENABLED := 0
-export GOFLAGS += -trimpath
+export GOFLAGS += -trimpath -pgo=off
+# The binary is guided by cmd/flotilla/default.pgo, for which every package is compiled again. PGO=off is quicker.
+PGO ?= auto
 
-.PHONY: build cluster compose dist test test-deploy test-peers test-race test-mutants test-long lint cross fuzz bench peers clean
+.PHONY: build cluster compose dist test test-deploy test-peers test-race test-mutants test-long lint cross fuzz bench profile peers clean
 
 build:
-	go build -o bin/flotilla ./cmd/flotilla
+	go build -pgo=$(PGO) -o bin/flotilla ./cmd/flotilla
 
 # Three sharded nodes in the foreground, on PORT and the next two ports. ARGS are flags for every node.
 cluster: build
@@ -45,7 +47,7 @@ dist:
 	@set -e; for platform in $(PLATFORMS); do \
 		name=flotilla-$(VERSION)-$$platform; \
 		echo dist/$$name.tar.gz; \
-		GOOS=$${platform%-*} GOARCH=$${platform#*-} go build -ldflags=-s -o dist/$$name/flotilla ./cmd/flotilla; \
+		GOOS=$${platform%-*} GOARCH=$${platform#*-} go build -pgo=$(PGO) -ldflags=-s -o dist/$$name/flotilla ./cmd/flotilla; \
 		cp -R README.md docs deploy/systemd/flotilla.service dist/$$name; \
 		tar -czf dist/$$name.tar.gz -C dist $$name; \
 		rm -r dist/$$name; \
@@ -101,6 +103,11 @@ fuzz:
 # ARGS choose rows, systems and lengths: make bench ARGS=-help
 bench: build peers
 	@FLOTILLA_TEST_PEERS=$(PEERS) go run ./bench $(ARGS)
+
+# Renews the profile that guides the compiler, under the loads of every type, on one node and on three.
+PROFILED_ROWS := ^((cluster|single)-[gs]et-(1|32|expiring)|single-(m.*|scan)|(huge-)?[a-z]+-(read|write)|size-1kb-.*|script-.*|stream-group|blocking-queue|publish-.*|gateway-[gs]et)$$
+profile: build
+	go run ./bench -systems flotilla -rounds 1 -seconds 5 -rows '$(PROFILED_ROWS)' -profile cmd/flotilla/default.pgo
 
 peers: $(if $(FLOTILLA_TEST_PEERS),,$(foreach peer,redis72 redis88 valkey91,.peers/$(peer)/bin/redis-server))
 

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/google/pprof/profile"
 )
 
 func TestPipelinePatchesKeysAndDigits(t *testing.T) {
@@ -119,5 +121,20 @@ func TestTheChartShowsTheManualsFigures(t *testing.T) {
 	var drawn bytes.Buffer
 	if err := errors.Join(pageErr, storedErr, chart(bytes.NewReader(page), &drawn)); err != nil || !bytes.Equal(drawn.Bytes(), stored) {
 		t.Errorf("run `go run ./bench chart < docs/performance.md > docs/performance.svg` (%v)", err)
+	}
+}
+
+// The checks compile without it, so nothing else would notice.
+func TestTheCompilersProfileIsOfTheServer(t *testing.T) {
+	file, err := os.ReadFile("../cmd/flotilla/default.pgo")
+	if err != nil {
+		t.Fatal(err)
+	}
+	guide, err := profile.ParseData(file)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if !slices.ContainsFunc(guide.Function, func(f *profile.Function) bool { return f.Name == "flotilla/server.(*conn).serve" && f.StartLine > 0 }) {
+		t.Error("it does not know how a connection is served: run make profile")
 	}
 }

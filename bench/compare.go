@@ -8,6 +8,8 @@ import (
 	"os"
 	"slices"
 	"strings"
+
+	"flotilla/localcluster"
 )
 
 // compare measures the chosen rows and prints their table. A failed run is reported and leaves its cell
@@ -52,6 +54,9 @@ func compare(ctx context.Context, o *options, out io.Writer) error {
 	}
 	fmt.Fprintf(out, "\nRatios are to the better peer, unless the target names one. Rates are means of the middle half of %d interleaved runs of %v (%v for the minor rows), over %d connections unless the row says otherwise.\nHardware: %s\n",
 		o.rounds, o.length, scale(o.length, briefShare), connectionCount, machine)
+	if o.profiler != nil {
+		failures = append(failures, o.profiler.save())
+	}
 	return errors.Join(failures...)
 }
 
@@ -179,7 +184,15 @@ func (r *scenarioRun) start(ctx context.Context, sys *system) (*testbed, error) 
 
 func (r *scenarioRun) measure(ctx context.Context, index int, sys *system, bed *testbed) error {
 	row := r.rows[index]
-	taken, err := row.metric.measure(ctx, r.o, bed)
+	var profiled []*localcluster.Node
+	if _, isLoad := row.metric.(load); isLoad && r.o.profiler != nil && sys == flotilla && r.shape.start == nil {
+		profiled = bed.Nodes
+	}
+	var taken samples
+	err := r.o.profiler.during(ctx, profiled, func() (err error) {
+		taken, err = row.metric.measure(ctx, r.o, bed)
+		return err
+	})
 	if err != nil {
 		return errors.Join(fmt.Errorf("%s: %w", row.id, err), bed.Crashed())
 	}

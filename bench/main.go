@@ -34,6 +34,7 @@ type options struct {
 	length       time.Duration
 	peerFailover bool
 	soak         time.Duration // 0 compares instead
+	profiler     *profiler     // may be nil
 	// peerBest is the highest figure of the peers in each row that has been measured, by id.
 	peerBest map[string]float64
 }
@@ -79,6 +80,10 @@ func parseOptions(args []string) (o *options, err error) {
 	flags.BoolVar(&o.peerFailover, "peer-failover", false, "measure the peers' failover too, which takes four minutes each")
 	flags.Func("peer-flags", "further `flags` for the peers, such as \"--hz 100\"", func(words string) error {
 		o.peerFlags = strings.Fields(words)
+		return nil
+	})
+	flags.Func("profile", "write the processor profile of Flotilla's nodes to this `path`; the runs must last over a second", func(path string) error {
+		o.profiler = &profiler{path: path}
 		return nil
 	})
 	var otherBuilds []*system

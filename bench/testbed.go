@@ -121,6 +121,9 @@ func startCluster(ctx context.Context, o *options, sys *system, s shape) (*local
 	}
 	if !sys.isPeer() {
 		settings := localcluster.Options{Program: program, Flags: slices.Concat(s.ownFlags, o.serverFlags), Spares: s.spares, Proxied: s.proxied, Ports: s.ports}
+		if o.profiler != nil {
+			settings.Ports = append(slices.Clip(settings.Ports), httpPort)
+		}
 		if s.clustered {
 			settings.Nodes, settings.Sharded = 3, true
 		}

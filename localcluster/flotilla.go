@@ -29,10 +29,11 @@ type Options struct {
 	FirstPort int      // the nodes take consecutive ports from here; by default, any free ones
 }
 
-// Build compiles the server into dir and returns its path. The working directory must be in the module.
+// Build compiles the server into dir, without the profile that would slow that down, and returns its path.
+// The working directory must be in the module.
 func Build(ctx context.Context, dir string, buildFlags ...string) (program string, err error) {
 	program = filepath.Join(dir, "flotilla")
-	args := slices.Concat([]string{"build", "-o", program}, buildFlags, []string{"flotilla/cmd/flotilla"})
+	args := slices.Concat([]string{"build", "-pgo=off", "-o", program}, buildFlags, []string{"flotilla/cmd/flotilla"})
 	if output, err := exec.CommandContext(ctx, "go", args...).CombinedOutput(); err != nil {
 		return "", fmt.Errorf("go build: %w\n%s", err, output)
 	}
