@@ -40,7 +40,7 @@ func TestASourceKeepsItsBudgetUntilItHasReleasedTheKeys(t *testing.T) {
 }
 
 func TestALimitLeavesRoomInItsContainer(t *testing.T) {
-	for container, want := range map[int64]int64{64 << 20: 16 << 20, 1 << 30: 704 << 20} {
+	for container, want := range map[int64]int64{0: 0, 64 << 20: 16 << 20, 1 << 30: 704 << 20} {
 		if got := limitWithin(container, 40<<20); got != want {
 			t.Errorf("a container of %d bytes gives %d", container, got)
 		}
