@@ -1,4 +1,4 @@
-// Package admin serves http-port: the probes, the metrics and the status page.
+// Package admin serves http-port: the probes, the metrics, the status page and processor profiles.
 //
 // It only reads. Every figure is fetched when somebody asks for it, so a node that
 // nobody watches does no work here, and the command path knows nothing of this package.

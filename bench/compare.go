@@ -8,8 +8,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-
-	"flotilla/localcluster"
 )
 
 // compare measures the chosen rows and prints their table. A failed run is reported and leaves its cell
@@ -184,16 +182,12 @@ func (r *scenarioRun) start(ctx context.Context, sys *system) (*testbed, error) 
 
 func (r *scenarioRun) measure(ctx context.Context, index int, sys *system, bed *testbed) error {
 	row := r.rows[index]
-	var profiled []*localcluster.Node
+	stopProfiling := func() error { return nil }
 	if _, isLoad := row.metric.(load); isLoad && r.o.profiler != nil && sys == flotilla && r.shape.start == nil {
-		profiled = bed.Nodes
+		stopProfiling = r.o.profiler.watch(ctx, bed.Nodes)
 	}
-	var taken samples
-	err := r.o.profiler.during(ctx, profiled, func() (err error) {
-		taken, err = row.metric.measure(ctx, r.o, bed)
-		return err
-	})
-	if err != nil {
+	taken, err := row.metric.measure(ctx, r.o, bed)
+	if err = errors.Join(err, stopProfiling()); err != nil {
 		return errors.Join(fmt.Errorf("%s: %w", row.id, err), bed.Crashed())
 	}
 	progress("  %s, %s: %s", row.id, sys.title, row.metric.format(taken))

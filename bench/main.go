@@ -82,7 +82,7 @@ func parseOptions(args []string) (o *options, err error) {
 		o.peerFlags = strings.Fields(words)
 		return nil
 	})
-	flags.Func("profile", "write the processor profile of Flotilla's nodes to this `path`; the runs must last over a second", func(path string) error {
+	flags.Func("profile", "write the processor profile of Flotilla's nodes in a comparison to this `path`; the runs must last over a second", func(path string) error {
 		o.profiler = &profiler{path: path}
 		return nil
 	})

@@ -24,9 +24,9 @@ type profiler struct {
 	taken []*profile.Profile
 }
 
-// during profiles the nodes, if there are any, while work runs. The second in which that ends is left out.
-func (p *profiler) during(ctx context.Context, nodes []*localcluster.Node, work func() error) error {
-	working, stop := context.WithCancel(ctx)
+// watch profiles the nodes until it is stopped. The second in which that happens is left out.
+func (p *profiler) watch(ctx context.Context, nodes []*localcluster.Node) (stop func() error) {
+	working, cancel := context.WithCancel(ctx)
 	var group errgroup.Group
 	for _, node := range nodes {
 		group.Go(func() error {
@@ -41,9 +41,10 @@ func (p *profiler) during(ctx context.Context, nodes []*localcluster.Node, work 
 			}
 		})
 	}
-	err := work()
-	stop()
-	return errors.Join(err, group.Wait())
+	return func() error {
+		cancel()
+		return group.Wait()
+	}
 }
 
 func fetchProfile(ctx context.Context, node *localcluster.Node) (*profile.Profile, error) {
