@@ -100,8 +100,14 @@ func (c *Conn) SendAll(commands ...[]string) error {
 	return err
 }
 
-// Close hangs up.
-func (c *Conn) Close() { c.conn.Close() }
+// Close hangs up before it returns. Closing the descriptor would not: a process
+// that another test is starting has a copy of it until it has loaded its program.
+func (c *Conn) Close() {
+	if socket, ok := c.conn.(interface{ CloseWrite() error }); ok {
+		_ = socket.CloseWrite() // fails if the server has hung up first
+	}
+	c.conn.Close()
+}
 
 // Receive reads one more reply, such as a message to a subscriber.
 func (c *Conn) Receive() (Reply, error) {
