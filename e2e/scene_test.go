@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"path/filepath"
+	"runtime"
 	"strings"
 
 	"flotilla/internal/oracle"
@@ -63,7 +65,15 @@ func (s *scene) take(script func(*scene)) (failure sceneFailure) {
 	return ""
 }
 
-func (*scene) failf(format string, args ...any) { panic(sceneFailure(fmt.Sprintf(format, args...))) }
+// failf ends the take, and names the line of the script that it had reached.
+func (*scene) failf(format string, args ...any) {
+	_, own, line, _ := runtime.Caller(0)
+	file := own
+	for depth := 1; file == own; depth++ {
+		_, file, line, _ = runtime.Caller(depth)
+	}
+	panic(sceneFailure(fmt.Sprintf("%s:%d: %s", filepath.Base(file), line, fmt.Sprintf(format, args...))))
+}
 
 func (s *scene) check(err error) {
 	if err != nil {
