@@ -30,7 +30,7 @@ func (n *Node) HasLeft() bool {
 
 func (n *Node) drain(node NodeID, force bool) error {
 	status := n.Status()
-	return n.Update(func(l *Layout) error {
+	return n.insist(func(l *Layout) error {
 		if !slices.Contains(l.Members, node) || slices.Contains(l.Leaving, node) {
 			return ErrUnchanged
 		}

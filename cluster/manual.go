@@ -36,7 +36,7 @@ func (n *Node) PlaceSlot(ctx context.Context, slot slots.Slot, node NodeID) erro
 		if pinned, owner := r.Layout.Pinned.Set(), r.For(slot); pinned.Has(slot) && owner != nil && owner.Nodes[0] == node && !r.placed.isMovingSlot(slot) {
 			return true, nil
 		}
-		return false, n.Update(func(l *Layout) error { return l.place(slot, node) })
+		return false, n.insist(func(l *Layout) error { return l.place(slot, node) })
 	})
 }
 

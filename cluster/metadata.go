@@ -137,6 +137,15 @@ func (n *Node) Update(change func(*Layout) error) error {
 	return ErrNoQuorum
 }
 
+// insist is Update for a change that is safe to repeat, which a single election then does not leave in doubt.
+func (n *Node) insist(change func(*Layout) error) error {
+	err := n.Update(change)
+	if errors.Is(err, ErrUncertain) && n.Update(change) == nil {
+		return nil
+	}
+	return err
+}
+
 // submit takes a proposal to the leader. An empty verdict means that it found none.
 func (n *Node) submit(p proposal) (verdict, error) {
 	if encoded, _ := json.Marshal(p); len(encoded) > maxLayoutBytes {

@@ -167,6 +167,37 @@ func TestAMeetingSurvivesACrashOfEitherSide(t *testing.T) {
 	f.healthy()
 }
 
+// A tool plans its moves once, and knows nothing of a node that stands in for another.
+func TestAReshardGoesOnWhileItsTargetLeadsItsSource(t *testing.T) {
+	t.Parallel()
+	start(t, sharded).play(func(s *scene) {
+		key, home := s.key(0, "k"), s.leader(0)
+		s.dial(home, 2).send("SET", key, "v").gets("+OK")
+		standIn := s.handOver(0)
+		source, target, setSlot := s.dial(home, 2), s.dial(standIn, 2), fmt.Sprint("CLUSTER SETSLOT ", slots.Of([]byte(key)))
+		source.getsEventually("GET "+key, fmt.Sprint("-MOVED ", slots.Of([]byte(key)), " ", standIn.Addr))
+		target.send(setSlot, "IMPORTING", myID(t, home)).gets("+OK")
+		source.send(setSlot, "MIGRATING", myID(t, standIn)).gets("+OK")
+		target.send(setSlot, "NODE", myID(t, standIn)).gets("+OK")
+		target.getsEventually("GET "+key, `"v"`)
+		target.send(setSlot, "IMPORTING", myID(t, home)).gets("-ERR I'm already the owner...")
+		source.getsEventually(setSlot+" MIGRATING "+myID(t, standIn), "-ERR I'm not the owner...")
+	})
+}
+
+func TestPlacingASlotOutlastsAnElectionOfTheMetadataGroup(t *testing.T) {
+	t.Parallel()
+	f := start(t, sharded.withProxy())
+	asked, to := f.Nodes[0], f.Nodes[2] // the first node leads the metadata group
+	ctx, id, placed := patiently(t), myID(t, to), make(chan error)
+	f.Network.Isolate(asked)
+	go func() { placed <- asked.Do(ctx, "CLUSTER", "SETSLOT", 10922, "NODE", id).Err() }()
+	f.leader(0, f.others(asked)...)
+	f.Network.Heal()
+	must(t, <-placed)
+	shows(t, to, "10922-16383")
+}
+
 func TestClusterCommandsSayWhyTheyRefuse(t *testing.T) {
 	t.Parallel()
 	node := startLone(t, 1).Nodes[0]

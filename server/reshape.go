@@ -121,22 +121,24 @@ func (c *conn) clusterSetSlot(r *command.Request) {
 		out.Error("ERR Invalid or out of range slot")
 		return
 	}
+	// An election must not end a reshard. So while one node stands in for another, either may give the slot, or take it.
 	routes := c.server.node.Routes()
-	isOwn := routes.For(slot) != nil && routes.For(slot).Leader == routes.Self
+	route := routes.For(slot)
+	leads, isHome := route != nil && route.Leader == routes.Self, route != nil && route.Nodes[0] == routes.Self.ID
 	does := func(action string) bool { return len(r.Args) == 5 && is(r.Args[3], action) }
 	switch {
 	case len(r.Args) == 4 && is(r.Args[3], "stable"):
 		marks.clear(slot)
 		out.OK()
-	case does("migrating") && !isOwn:
+	case does("migrating") && !leads && !isHome:
 		out.Error(fmt.Sprint("ERR I'm not the owner of hash slot ", slot))
-	case does("importing") && isOwn:
+	case does("importing") && leads && isHome:
 		out.Error(fmt.Sprint("ERR I'm already the owner of hash slot ", slot))
 	case does("migrating") || does("importing"):
 		if c.member(r.Args[4], errStranger) == nil {
 			return
 		}
-		if out.OK(); isOwn {
+		if out.OK(); does("migrating") {
 			marks.set(slot)
 		}
 	case does("node"):
