@@ -1,9 +1,12 @@
 package e2e
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
+	"io"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -370,6 +373,59 @@ func TestFollowingAppliesEachWriteOnceThroughFailoversAndMoves(t *testing.T) {
 	stop()
 	importing.cutOver()
 	mentions(t, to.tool(0, "import", source, "--verify-only"), "186 keys: both sides agree")
+}
+
+// relay passes connections on to addr, and shows onRequest all that the clients send before it goes on.
+func relay(t *testing.T, addr string, onRequest func([]byte)) (relayAddr string) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	t.Cleanup(func() { listener.Close() })
+	serve := func(client net.Conn) {
+		defer client.Close()
+		server, err := net.Dial("tcp", addr)
+		if err != nil {
+			return
+		}
+		defer server.Close()
+		go func() { _, _ = io.Copy(client, server) }()
+		for buf := make([]byte, 64<<10); err == nil; {
+			var n int
+			if n, err = client.Read(buf); err == nil {
+				onRequest(buf[:n])
+				_, err = server.Write(buf[:n])
+			}
+		}
+	}
+	go func() {
+		for client, err := listener.Accept(); err == nil; client, err = listener.Accept() {
+			go serve(client)
+		}
+	}()
+	return listener.Addr().String()
+}
+
+func TestAComparisonStartsAgainAfterAFailover(t *testing.T) {
+	t.Parallel()
+	from, to := start(t, alone), start(t, singleShard)
+	for _, f := range []*fleet{from, to} {
+		f.do("MSET", "a", 1, "b", 2)
+	}
+	ctx := patiently(t)
+	handOver := sync.OnceFunc(func() {
+		leader, err := to.WaitLeader(ctx, 0)
+		if err == nil {
+			err = leader.Do(ctx, "FLOTILLA", "HANDOVER").Err()
+		}
+		if err != nil {
+			t.Error(err)
+		}
+	})
+	source := relay(t, from.Nodes[0].Addr, func(request []byte) {
+		if bytes.Contains(request, []byte("EXISTS")) { // which is asked during the scan of the cluster
+			handOver()
+		}
+	})
+	mentions(t, to.tool(0, "import", "redis://"+source, "--verify-only"), "Starting again", "Compared 2 keys: both sides agree")
 }
 
 func TestAPieceOfAnImportTakesEffectOnce(t *testing.T) {

@@ -184,8 +184,27 @@ func (d *deployment) info(ctx context.Context, addr, section string) (map[string
 	return fields, nil
 }
 
-// scanCount is how many keys are asked for, and so held in memory, at once.
-const scanCount = 256
+const (
+	// scanCount is how many keys are asked for, and so held in memory, at once.
+	scanCount = 256
+	// scanTries allows for a failover, and for the leadership's return.
+	scanTries = 3
+)
+
+var errSpoiltScan = errors.New("a failover or a move of slots may have hidden keys from the scan")
+
+// rescanning runs work again, which must start afresh, if one of its scans has been spoilt.
+func rescanning(report Reporter, work func() error) error {
+	for try := 1; ; try++ {
+		switch err := work(); {
+		case !errors.Is(err, errSpoiltScan):
+			return err
+		case try == scanTries:
+			return fmt.Errorf("%w, %d times over; try again when the servers are at rest", err, try)
+		}
+		report.Say("Starting again, since %v.", errSpoiltScan)
+	}
+}
 
 // scan visits the names of all the keys. One may come twice.
 func (d *deployment) scan(ctx context.Context, visit func(db int, names []string) error) error {
@@ -206,7 +225,7 @@ func (d *deployment) scan(ctx context.Context, visit func(db int, names []string
 	}
 	after, err := d.locate(ctx)
 	if err == nil && !slices.EqualFunc(before, after, func(a, b primary) bool { return a.addr == b.addr && slices.Equal(a.slots, b.slots) }) {
-		return errors.New("a failover or a move of slots may have hidden keys from the scan; try again")
+		return errSpoiltScan
 	}
 	return err
 }

@@ -43,7 +43,14 @@ func (c *Cluster) ImportLive(ctx context.Context, source *Source, options Option
 		l.result.Method, l.options.Follow = "scan", false
 		inputs = make([]*input, 1)
 		defer closeAll(inputs)
-		inputs[0], err = l.scanInto(work, source)
+		err = rescanning(c.report, func() (err error) {
+			closeAll(inputs)
+			l.result.ExpiredKeys, l.result.Omissions = 0, nil
+			if primaries, err = source.locate(work); err == nil {
+				inputs[0], err = l.scanInto(work, source)
+			}
+			return err
+		})
 	}
 	if err == nil {
 		err = source.checkUnmoved(work, primaries)

@@ -72,7 +72,7 @@ func newVerifier(c *Cluster, source *Source, options Options) *verifier {
 	return &verifier{
 		cluster: c, source: source, ours: lookup{deployment: &c.deployment}, theirs: lookup{deployment: &source.deployment},
 		databases: databaseMap{options.DB, r.Sharded, r.Databases}, isMerged: options.Merge,
-		catchUp: func(context.Context) error { return nil }, busy: map[int][]string{},
+		catchUp: func(context.Context) error { return nil },
 	}
 }
 
@@ -80,6 +80,18 @@ func (v *verifier) run(ctx context.Context) (*Verification, error) {
 	if err := v.catchUp(ctx); err != nil {
 		return nil, err
 	}
+	err := rescanning(v.cluster.report, func() error { return v.compareKeys(ctx) })
+	if err == nil {
+		err = v.compareLibraries(ctx)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("comparing: %w", err)
+	}
+	return &v.found, nil
+}
+
+func (v *verifier) compareKeys(ctx context.Context) error {
+	v.found, v.busy = Verification{}, map[int][]string{}
 	v.cluster.report.Begin("comparing", 0)
 	err := v.source.scan(ctx, func(db int, names []string) error {
 		if _, err := v.databases.place(db); errors.Is(err, errLeftOut) {
@@ -88,16 +100,10 @@ func (v *verifier) run(ctx context.Context) (*Verification, error) {
 		v.found.Keys += int64(len(names))
 		return v.compare(ctx, db, names)
 	})
-	if err == nil && !v.isMerged {
-		err = v.cluster.scan(ctx, func(db int, names []string) error { return v.findExtra(ctx, db, names) })
+	if err != nil || v.isMerged {
+		return err
 	}
-	if err == nil {
-		err = v.compareLibraries(ctx)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("comparing: %w", err)
-	}
-	return &v.found, nil
+	return v.cluster.scan(ctx, func(db int, names []string) error { return v.findExtra(ctx, db, names) })
 }
 
 func (v *verifier) findExtra(ctx context.Context, db int, names []string) error {
