@@ -122,6 +122,7 @@ func TestMetricsAndLogsFollowACluster(t *testing.T) {
 
 	must(t, victim.Start())
 	awaitReason(t, f.others(victim), "handing over", "the preferred node has caught up")
+	f.leader(1, f.Nodes[1]) // a stand-in's copy might move to the new node, and take its count with it
 	f.grow(1)
 	awaitMetrics(t, f.Nodes, map[string]float64{`shard_moves_total{outcome="landed",shard="1"}+`: 1, `cluster_moving_slots`: 0, `ready`: 4})
 
