@@ -36,9 +36,11 @@ func scrape(ctx context.Context, node *localcluster.Node, login ...string) (seri
 	return series, nil
 }
 
-// awaitMetrics waits until the series have the given values, summed over the nodes. A name that ends in + gives a least value.
+// awaitMetrics waits until the series have the given values, summed over the nodes and, with shard=*, the shards.
+// A name that ends in + gives a least value.
 func awaitMetrics(t *testing.T, nodes []*localcluster.Node, wanted map[string]float64) {
 	t.Helper()
+	shardLabel := regexp.MustCompile(`shard="\d+"`)
 	eventually(t, "the metrics", func(ctx context.Context) error {
 		sums := map[string]float64{}
 		for _, node := range nodes {
@@ -48,6 +50,9 @@ func awaitMetrics(t *testing.T, nodes []*localcluster.Node, wanted map[string]fl
 			}
 			for name, value := range series {
 				sums[name] += value
+				if shardLabel.MatchString(name) {
+					sums[shardLabel.ReplaceAllString(name, "shard=*")] += value
+				}
 			}
 		}
 		for name, want := range wanted {
@@ -122,9 +127,9 @@ func TestMetricsAndLogsFollowACluster(t *testing.T) {
 
 	must(t, victim.Start())
 	awaitReason(t, f.others(victim), "handing over", "the preferred node has caught up")
-	f.leader(1, f.Nodes[1]) // a stand-in's copy might move to the new node, and take its count with it
 	f.grow(1)
-	awaitMetrics(t, f.Nodes, map[string]float64{`shard_moves_total{outcome="landed",shard="1"}+`: 1, `cluster_moving_slots`: 0, `ready`: 4})
+	// A copy that moves to the new node takes its count with it, so any shard's will do.
+	awaitMetrics(t, f.Nodes, map[string]float64{`shard_moves_total{outcome="landed",shard=*}+`: 1, `cluster_moving_slots`: 0, `ready`: 4})
 
 	must(t, victim.Terminate(patiently(t)))
 	awaitReason(t, []*localcluster.Node{victim}, "handing over", "this node is stopping, or was asked to")
