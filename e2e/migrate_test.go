@@ -377,11 +377,7 @@ func TestFollowingAppliesEachWriteOnceThroughFailoversAndMoves(t *testing.T) {
 
 // relay passes connections on to addr, and shows onRequest all that the clients send before it goes on.
 func relay(t *testing.T, addr string, onRequest func([]byte)) (relayAddr string) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
-	t.Cleanup(func() { listener.Close() })
-	serve := func(client net.Conn) {
-		defer client.Close()
+	return serveLoopback(t, func(client net.Conn) {
 		server, err := net.Dial("tcp", addr)
 		if err != nil {
 			return
@@ -395,13 +391,7 @@ func relay(t *testing.T, addr string, onRequest func([]byte)) (relayAddr string)
 				_, err = server.Write(buf[:n])
 			}
 		}
-	}
-	go func() {
-		for client, err := listener.Accept(); err == nil; client, err = listener.Accept() {
-			go serve(client)
-		}
-	}()
-	return listener.Addr().String()
+	}).String()
 }
 
 func TestAComparisonStartsAgainAfterAFailover(t *testing.T) {

@@ -135,12 +135,8 @@ func scriptedSource(t *testing.T, file []byte, lines ...string) (port int) {
 	for _, line := range lines {
 		stream = append(stream, oracle.Encode(strings.Fields(line))...)
 	}
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
-	t.Cleanup(func() { listener.Close() })
-	id := fmt.Sprintf("%040d", listener.Addr().(*net.TCPAddr).Port)
-	serve := func(conn net.Conn) {
-		defer conn.Close()
+	return serveLoopback(t, func(conn net.Conn) {
+		id := fmt.Sprintf("%040d", conn.LocalAddr().(*net.TCPAddr).Port)
 		for requests := new(resp.Reader); requests.Fill(conn) == nil; {
 			switch args, _, _ := requests.Next(); {
 			case args == nil:
@@ -156,13 +152,7 @@ func scriptedSource(t *testing.T, file []byte, lines ...string) (port int) {
 			}
 			_, _ = io.Copy(io.Discard, conn)
 		}
-	}
-	go func() {
-		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
-			go serve(conn)
-		}
-	}()
-	return listener.Addr().(*net.TCPAddr).Port
+	}).Port
 }
 
 func TestWhatCannotBeAppliedHaltsTheLink(t *testing.T) {
